@@ -1,0 +1,1 @@
+"""What toolkits, drivers, torch builds and GPUs can do together."""

@@ -1,0 +1,63 @@
+# CUDA toolkits and drivers on Linux x86-64, as of 2026-12-25.
+version: 1
+
+# Source: each release's own ptxas (targets, highest PTX ISA) and crt/host_config.h (highest gcc).
+target_sets:
+  A: 35 37 50 52 53 60 61 62 70 72 75 80 86 87 89 90
+  B: 50 52 53 60 61 62 70 72 75 80 86 87 89 90 90a
+  C: 50 52 53 60 61 62 70 72 75 80 86 87 89 90 90a 100 100a 101 101a 120 120a
+  D: >-
+    50 52 53 60 61 62 70 72 75 80 86 87 89 90 90a 100 100a 100f 101 101a 101f 103 103a 103f
+    120 120a 120f 121 121a 121f
+  E: >-
+    75 80 86 87 88 89 90 90a 100 100a 100f 103 103a 103f 110 110a 110f 120 120a 120f 121 121a 121f
+  F: >-
+    75 80 86 87 88 89 90 90a 100 100a 100f 103 103a 103f 107 107a 107f 110 110a 110f
+    120 120a 120f 121 121a 121f
+
+# `driver` came out with the toolkit's first release. Source: the table of driver versions in the
+# CUDA 13.1 release notes. Later rows: NVIDIA's redistribution manifests for the branch; the exact
+# number is second-hand (Jimver/cuda-toolkit, conda-forge's cuda-compat, pytorch PR 196560).
+toolkits:
+  "11.8": {ptx: "7.8", targets: A, gcc: 11, driver: 520.61.05}
+  "12.0": {ptx: "8.0", targets: B, gcc: 12, driver: 525.60.13}
+  "12.1": {ptx: "8.1", targets: B, gcc: 12, driver: 530.30.02}
+  "12.2": {ptx: "8.2", targets: B, gcc: 12, driver: 535.54.03}
+  "12.3": {ptx: "8.3", targets: B, gcc: 12, driver: 545.23.06}
+  "12.4": {ptx: "8.4", targets: B, gcc: 13, driver: 550.54.14}
+  "12.5": {ptx: "8.5", targets: B, gcc: 13, driver: 555.42.02}
+  "12.6": {ptx: "8.5", targets: B, gcc: 13, driver: 560.28.03}
+  "12.8": {ptx: "8.7", targets: C, gcc: 14, driver: "570.26"}
+  "12.9": {ptx: "8.8", targets: D, gcc: 14, driver: 575.51.03}
+  "13.0": {ptx: "9.0", targets: E, gcc: 15, driver: 580.65.06}
+  "13.1": {ptx: "9.1", targets: E, gcc: 15, driver: 590.44.01}
+  "13.2": {ptx: "9.2", targets: E, gcc: 15, driver: 595.45.04}
+  "13.3": {ptx: "9.3", targets: E, gcc: 15, driver: 610.43.02}
+  "13.4": {ptx: "9.4", targets: F, gcc: 16, driver: 615.71.09}
+  "13.5": {ptx: "9.5", targets: F, gcc: 16, driver: 620.70.06}
+
+# The oldest driver that runs a major version's programs. Source: CUDA Compatibility guide.
+major_floors: {"11": 450.80.02, "12": 525.60.13, "13": 580.65.06}
+
+# Fat binaries compressed with zstd. Source: the nvcc manual, as quoted in ml-explore/mlx PR 2407.
+zstd_floor: "550"
+
+# The last driver branch for capabilities below each number. Source: NVIDIA's deprecation
+# schedule, second-hand.
+last_branches: {"50": 470, "75": 580}
+
+# Integrated GPUs, which share no machine code with the desktop cards of their major version; from
+# CUDA 13.2, 8.7 does take 8.0 and 8.6. Source: torch 2.14.1's compatibility table.
+integrated: 53 62 72 87 101
+orin_takes_desktop_code_from: "13.2"
+
+# Older driver branches that nvidia/cuda images admit in NVIDIA_REQUIRE_CUDA, and whether GeForce
+# and Titan cards are among the brands. Source: copies of NVIDIA's Dockerfiles, second-hand.
+# `complete: false` marks a value whose end was not seen.
+container_gates:
+  "11.8": {branches: 470, geforce: true, complete: false}
+  "12.1": {branches: 470 525, geforce: true, complete: true}
+  "12.4": {branches: 470 525 535, geforce: true, complete: false}
+  "12.8": {branches: 470 535 550 560 565, geforce: false, complete: true}
+  "13.0": {branches: 535 550 565 570 575, geforce: false, complete: true}
+  "13.2": {branches: 535 570 580 590, geforce: false, complete: true}

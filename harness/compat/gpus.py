@@ -1,0 +1,107 @@
+"""From a GPU's name, as people type it, to its compute capability."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+from harness.compat import facts
+from harness.compat.archlist import Arch, parse_target
+from harness.errors import InputError, did_you_mean
+
+_CAPABILITY = re.compile(
+    r"(?:(?:sm|cc|compute(?:[ _]capability)?)[ _-]?)?(\d{1,2}\.\d|[3-9]\d|1[0-2]\d)[af]?", re.ASCII
+)
+# Vendor, memory, form factor and edition say nothing about the chip.
+_DECORATION = re.compile(
+    r"nvidia|geforce|generation|(?<![a-z\d])\d{1,3} ?gi?b?\b|\bsxm\d?|\bhbm\w*|\bpci-?e|\b3e\b"
+)
+_CONSUMER = re.compile(r"^(?:GTX|RTX \d0[5-9]0|TITAN)")
+
+
+@dataclass(frozen=True)
+class Card:
+    """A GPU model. `capability` is None where the tables do not know the name."""
+
+    name: str
+    capability: Arch | None
+
+    @property
+    def consumer(self) -> bool:
+        """GeForce and Titan cards, which some container images treat apart."""
+        return bool(_CONSUMER.match(self.name))
+
+
+@dataclass(frozen=True)
+class _Entry:
+    card: Card
+    required: frozenset[str]
+    words: frozenset[str]
+
+
+def _words(name: str) -> frozenset[str]:
+    text = _DECORATION.sub(" ", name.lower().replace("_", " "))
+    text = re.sub(r"(rtx|gtx|tesla|quadro|titan|super|ada|pro)", r" \1 ", text)
+    text = re.sub(r"(?<![a-z\d])(\d{3,4})(ti|d)(?![a-z])", r"\1 \2 ", text)
+    text = re.sub(r"(?<![a-z\d])(\d0[5-8]0)s\b", r"\1 super", text)
+    text = re.sub(r"\b(g?[abhlptv]) (?=\d{1,4}[sg]?\b)", r"\1", text)
+    return frozenset(re.findall(r"[a-z\d]+", text))
+
+
+@cache
+def _entries() -> list[_Entry]:
+    return [
+        _Entry(
+            Card(re.sub(r"\((?:Tesla)\) |[()]", "", name), parse_target(capability).arch),
+            required=_words(re.sub(r"\(\w+\)", "", name)),
+            words=_words(name),
+        )
+        for capability, names in facts.table("gpus")["cards"].items()
+        for name in names
+    ]
+
+
+@cache
+def candidates(name: str) -> tuple[Card, ...]:
+    """Return the cards that a name may mean: one, several if it is ambiguous, or none."""
+    if match := _CAPABILITY.fullmatch(name.strip().lower()):
+        arch = Arch(int(match[1].replace(".", "")))
+        return (Card(f"sm_{arch.compact}", arch),)
+    words = _words(name)
+    if named := [entry for entry in _entries() if entry.required <= words]:
+        # "4070 Ti" also names the 4070, so drop whatever a fuller match contains.
+        fullest = [e for e in named if not any(e.required < other.required for other in named)]
+        return tuple(entry.card for entry in fullest)
+    if not words - {"rtx", "gtx", "tesla"}:
+        return ()
+    return tuple(
+        entry.card
+        for entry in _entries()
+        if words <= entry.words | {word.removeprefix("a") for word in entry.words}
+    )
+
+
+def identify(name: str) -> Card:
+    """Return the card that a name means. An unknown name gives a card with no capability."""
+    found = candidates(name)
+    if len({card.capability for card in found}) > 1:
+        choices = ", ".join(f"{card.name} ({card.capability})" for card in found)
+        raise InputError(f"GPU '{name}' is ambiguous. Choose from: {choices}.")
+    if len(found) == 1:
+        return found[0]
+    return Card(name.strip(), found[0].capability if found else None)
+
+
+def model_name(name: str) -> str:
+    """Return `H100` for `NVIDIA H100 80GB HBM3`; a name that is not settled stays as it is."""
+    found = candidates(name)
+    return found[0].name if len(found) == 1 else name.removeprefix("NVIDIA ").strip()
+
+
+def naming_hint(name: str) -> str:
+    nearest = did_you_mean(name, [entry.card.name for entry in _entries()])
+    fallback = "Give its compute capability instead, such as 8.6."
+    return f"{nearest} {fallback}" if nearest.startswith("Did") else fallback
+
+
+def generations() -> list[tuple[Card, str]]:
+    return [(identify(row["name"]), row["driver"]) for row in facts.table("gpus")["generations"]]

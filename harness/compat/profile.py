@@ -1,0 +1,63 @@
+"""The question that the rules take, and the answer that they give."""
+
+import re
+from dataclasses import dataclass
+
+from harness.compat.archlist import Arch, ArchList, Target
+from harness.vocabulary import FailureClass, Verdict
+
+
+@dataclass(frozen=True)
+class EngineTraits:
+    """What a recipe declares about how its engine treats CUDA."""
+
+    name: str = "the engine"
+    floor: Arch | None = None
+    floor_reason: str = ""
+    torch_reads_arch_list: bool = True
+    specific_majors: tuple[int, ...] = ()  # the build turns these into `a` targets
+    zstd_from: str | None = None
+    pythons: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class BuildProfile:
+    cuda: str
+    arch_list: ArchList | None = None
+    torch: str | None = None
+    python: str | None = None
+    gcc: str | None = None
+    base: str | None = None
+    engine: EngineTraits = EngineTraits()
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """The device code that the build will hold, after the engine's own rewriting."""
+        return tuple(
+            Target(target.ptx, Arch(target.arch.number, target.arch.suffix or "a"))
+            if target.arch.major in self.engine.specific_majors
+            else target
+            for target in (self.arch_list.targets if self.arch_list else ())
+        )
+
+    @property
+    def base_cuda(self) -> str | None:
+        """The CUDA version of an nvidia/cuda base image, whose gate it then has."""
+        match = re.search(r"(?:^|/)nvidia/cuda:(\d+\.\d+)", self.base or "")
+        return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: Verdict
+    reason: str
+    failure_class: FailureClass | None = None
+    fix: str | None = None
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "verdict": self.verdict,
+            "class": self.failure_class,
+            "reason": self.reason,
+            "fix": self.fix,
+        }

@@ -1,0 +1,34 @@
+"""The words that run, predict, repro and triage share."""
+
+from typing import Literal, get_args
+
+FailureClass = Literal[
+    "arch-mismatch",
+    "ptx-too-new",
+    "driver-too-old",
+    "driver-mismatch",
+    "gpu-unavailable",
+    "cpu-fallback",
+    "missing-library",
+    "abi-mismatch",
+    "cpu-isa",
+    "gpu-oom",
+    "host-oom",
+    "context-overflow",
+    "numa",
+    "model-unsupported",
+    "model-corrupt",
+    "unsupported-arch-flag",
+    "toolchain-mismatch",
+    "degenerate-output",
+    "wrong-output",
+    "hang",
+    "unknown",
+]
+FAILURE_CLASSES: tuple[FailureClass, ...] = get_args(FailureClass)
+
+Status = Literal["pass", "fail", "error", "not-run"]
+Basis = Literal["measured", "inspected", "predicted"]
+Verdict = Literal["runs", "runs-jit", "fails", "unbuildable", "unknown"]
+
+CPU = "cpu"  # the `cuda` value of a cell that uses no GPU
