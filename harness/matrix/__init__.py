@@ -1,0 +1,1 @@
+"""Read a matrix file and expand it into cells."""

@@ -1,0 +1,48 @@
+"""The JSON Schema of matrix.yaml, derived from the models that validate it."""
+
+import json
+from typing import Any
+
+from harness.matrix.axes import AXES
+from harness.matrix.schema import MatrixFile
+from harness.recipes.catalog import Catalog
+from harness.vocabulary import FAILURE_CLASSES
+
+# Editors read unquoted versions as numbers, and `off` as false; the harness reads all as text.
+_SCALAR = {"type": ["string", "number", "boolean", "null"]}
+_VALUES = {"anyOf": [_SCALAR, {"type": "array", "items": {"anyOf": [_SCALAR, {"type": "array"}]}}]}
+
+
+def schema_text() -> str:
+    schema = _loosened(MatrixFile.model_json_schema())
+    definitions = schema["$defs"]
+    axes = {axis: {**_VALUES, "description": meaning} for axis, meaning in AXES.items()}
+    axes["engine"] |= {"examples": Catalog().names}
+    for name in ("Axes", "Block", "Expectation"):
+        definitions[name]["properties"] = axes | definitions[name].get("properties", {})
+        definitions[name]["additionalProperties"] = _VALUES
+    definitions["Block"]["required"] = ["engine"]
+    for closed in (schema, definitions["GpuEntry"], definitions["ModelSpec"]):
+        closed |= {"additionalProperties": False, "patternProperties": {r"^(x-|\.)": {}}}
+    definitions["GpuEntry"] = {"anyOf": [definitions["GpuEntry"], {"type": ["string", "number"]}]}
+    definitions["Expectation"] = {
+        "anyOf": [definitions["Expectation"], {"enum": ["fail", *FAILURE_CLASSES]}]
+    }
+    schema["properties"]["version"]["enum"] = [1, "1"]
+    header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "gguf-matrix"}
+    return json.dumps(header | schema, indent=1) + "\n"
+
+
+def _loosened(node: Any) -> Any:
+    """Allow what the reader allows: a number for text, and one value for a list of them."""
+    if isinstance(node, list):
+        return [_loosened(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _loosened(value) for key, value in node.items() if key not in ("title", "default")}
+    if node.get("type") == "string":
+        node["type"] = ["string", "number"]
+    if node.get("type") == "array":
+        about = {"description": node.pop("description")} if "description" in node else {}
+        return {**about, "anyOf": [node, node["items"]]}
+    return node

@@ -1,0 +1,50 @@
+"""Find the cells that cannot be built, before any time is spent on them."""
+
+from harness.compat.buildable import build_notes, unbuildable
+from harness.matrix.cell import Model, Obstacle
+from harness.recipes.catalog import Recipe
+from harness.recipes.profile import profile_of
+from harness.recipes.variant import Variant
+
+_OLDEST_CONDA_TOOLKIT_MAJOR = 12
+
+
+def variant_obstacle(variant: Variant) -> Obstacle | None:
+    if variant.unavailable:
+        return Obstacle("toolchain-mismatch", variant.unavailable)
+    if answer := unbuildable(profile_of(variant)):
+        return Obstacle(answer.failure_class or "unknown", f"{answer.reason} {answer.fix}")
+    if variant.toolkit == "conda" and int(variant.cuda.split(".")[0]) < _OLDEST_CONDA_TOOLKIT_MAJOR:
+        return Obstacle(
+            "toolchain-mismatch",
+            f"conda-forge has no nvcc for CUDA {variant.cuda}. Name a base image that has it, "
+            f"such as nvidia/cuda:{variant.cuda}.0-devel-ubuntu22.04.",
+        )
+    if variant.toolkit == "base" and not variant.base:
+        return Obstacle("toolchain-mismatch", "The default base has no toolkit. Name a 'base'.")
+    return None
+
+
+def variant_notes(variant: Variant) -> tuple[str, ...]:
+    notes = build_notes(profile_of(variant))
+    pins_by_hash = any(release.sha256 for release in variant.method.releases)
+    if pins_by_hash and not variant.source and not variant.release and not variant.unavailable:
+        notes.append(f"The recipe has no hash for version {variant.version}; it is taken as found.")
+    return tuple(notes)
+
+
+def model_obstacle(recipe: Recipe, model: Model | None) -> Obstacle | None:
+    if model is None:
+        return None
+    return unsupported_model(recipe, model.name, model.spec.known_architecture, model.spec.quant)
+
+
+def unsupported_model(
+    recipe: Recipe, name: str, architecture: str | None, quant: str | None
+) -> Obstacle | None:
+    taken = recipe.spec.models
+    for found, accepted in ((architecture, taken.architectures), (quant, taken.quants)):
+        if found and accepted and found not in accepted:
+            reason = f"{name} is {found}, and {recipe.name} takes {', '.join(accepted)}."
+            return Obstacle("model-unsupported", reason)
+    return None

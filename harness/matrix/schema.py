@@ -1,0 +1,97 @@
+"""The format of matrix.yaml. docs/matrix.md describes each key."""
+
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from harness.compat.gpus import identify
+from harness.compat.versions import parse_driver
+from harness.errors import InputError, choose
+from harness.models.spec import ModelSpec
+from harness.validation import Line, OneOrMany, Section
+from harness.vocabulary import FAILURE_CLASSES, FailureClass
+
+
+def _unambiguous(name: str) -> str:
+    identify(name)
+    return name
+
+
+def _failure_class(value: object) -> object:
+    return choose(value, FAILURE_CLASSES, "class") if isinstance(value, str) else value
+
+
+def _named_gpu(value: object) -> object:
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _expected_class(value: object) -> object:
+    """Read the short forms `expect: fail` and `expect: arch-mismatch`."""
+    if not isinstance(value, str):
+        return value
+    return {} if re.fullmatch("x?fail(?:s|ure)?", value.lower()) else {"class": value}
+
+
+GpuName = Annotated[Line, AfterValidator(_unambiguous)]
+Driver = Annotated[str, AfterValidator(parse_driver)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
+
+
+class GpuEntry(Section):
+    name: GpuName = Field(description="As nvidia-smi or a shop would write it, or as 8.6.")
+    driver: Driver | None = Field(None, description="The driver's version, or only its branch.")
+    runner: OneOrMany[Line] = Field([], description="The labels of a CI runner with this GPU.")
+
+
+class Axes(Section):
+    """Axes, each with one value or a list. Other keys are the options of a recipe."""
+
+    model_config = ConfigDict(extra="allow")
+    open_ended: ClassVar[bool] = True
+
+    @property
+    def axes(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class Expectation(Axes):
+    failure_class: Annotated[FailureClass | None, BeforeValidator(_failure_class)] = Field(
+        None, alias="class", description="The class of the failure; any other is unexpected."
+    )
+    reason: Line | None = Field(None, description="Shown in the report's footnote.")
+    gpu: OneOrMany[GpuName] = Field([], description="Only on these GPUs.")
+    driver: OneOrMany[Driver] = Field([], description="Only on these driver branches.")
+    on_cpu: OneOrMany[Literal["generic", "avx2", "avx512"]] = Field(
+        [], description="Only on CPUs whose best instruction set is one of these."
+    )
+
+
+Expectations = OneOrMany[Annotated[Expectation, BeforeValidator(_expected_class)]]
+
+
+class Block(Axes):
+    exclude: OneOrMany[Axes] = Field([], description="Combinations to leave out.")
+    include: OneOrMany[Axes] = Field([], description="More cells; unnamed axes are the block's.")
+    expect: Expectations = Field([], description="Known failures. An unexpected pass fails.")
+    force: bool = Field(False, description="Keep cells that the plan would set aside.")
+    timeout: Seconds | None = Field(None, description="Seconds to get ready, and for each request.")
+
+
+class MatrixFile(Section):
+    version: Literal["1", "1.0"] = Field("1", description="The version of this file's format.")
+    gpus: OneOrMany[Annotated[GpuEntry, BeforeValidator(_named_gpu)]] = Field(
+        [], description="The columns of the support table, owned or not."
+    )
+    models: dict[Line, ModelSpec] = Field({}, description="Models by the name that blocks use.")
+    matrix: OneOrMany[Block] = Field([], description="Blocks, each a product of its axes.")
+    exclude: OneOrMany[Axes] = Field([], description="Combinations to leave out of every block.")
+    include: OneOrMany[Block] = Field([], description="More cells, which no exclude removes.")
+    expect: Expectations = Field([], description="Known failures in any block.")
+    timeout: Seconds = Field(300, description="Seconds to get ready, and for each request.")
+
+    @model_validator(mode="after")
+    def _has_cells(self) -> Self:
+        if not self.matrix and not self.include:
+            raise InputError("'matrix' is missing or empty. Add a block: '- engine: llama.cpp'.")
+        return self

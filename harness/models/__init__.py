@@ -1,0 +1,1 @@
+"""Make, fetch and check GGUF files."""

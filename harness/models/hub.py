@@ -1,0 +1,103 @@
+"""Download a model's files from the Hugging Face hub, at one commit, checked by hash."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+
+from huggingface_hub import HfApi, hf_hub_download
+from huggingface_hub.hf_api import RepoFile
+from huggingface_hub.utils import disable_progress_bars, logging  # type: ignore[attr-defined]
+
+from harness.errors import HarnessError, TransientError, did_you_mean
+from harness.files import sha256_of
+from harness.models.errors import ModelError
+from harness.models.gguf_file import shard_names
+from harness.models.spec import DEFAULT_QUANT, ModelSpec
+
+MAX_CONVERTED_BYTES = 4 << 30
+_SIDE_FILES = ("*config.json", "tokenizer.json", "special_tokens_map.json", "chat_template.*")
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    commit: str
+    files: dict[str, RepoFile]
+
+    def download(self, path: str, folder: Path, pinned: str | None = None) -> Path:
+        with _hub_errors(self.name):
+            file = Path(hf_hub_download(self.name, path, revision=self.commit, local_dir=folder))
+        listed = self.files[path].lfs
+        found = sha256_of(file) if listed or pinned else None
+        if listed and found != listed.sha256:
+            file.unlink()
+            raise TransientError(f"the download of {path} has the wrong hash.")
+        if pinned and found != pinned:
+            raise ModelError(f"{path} has sha256 {found}, not the pinned {pinned}. Check the pin.")
+        return file
+
+    def side_files(self) -> list[str]:
+        top_level = (path for path in self.files if "/" not in path)
+        return [path for path in top_level if any(fnmatch(path, glob) for glob in _SIDE_FILES)]
+
+    def safetensors(self) -> list[str]:
+        weights = sorted(
+            path for path in self.files if re.fullmatch(r"model[^/]*\.safetensors", path)
+        )
+        if sum(self.files[path].size for path in weights) > MAX_CONVERTED_BYTES:
+            problem = f"over {MAX_CONVERTED_BYTES >> 30} GiB to convert. Name a GGUF repository."
+            raise ModelError(f"{self.name} is {problem}", "model-unsupported")
+        return weights
+
+    def ggufs(self, spec: ModelSpec) -> list[str]:
+        """Return the shards of the GGUF that `spec` means; none if the repository has no GGUF."""
+        offered = [path for path in self.files if path.lower().endswith(".gguf")]
+        models = sorted({shard_names(path)[0] for path in offered if "mmproj" not in path.lower()})
+        if spec.file:
+            matching = [
+                shard_names(p)[0] for p in offered if p == spec.file or fnmatch(p, spec.file)
+            ]
+        elif not offered:
+            return []
+        elif len(models) == 1 and not spec.quant:
+            matching = models
+        else:
+            quant = re.escape(spec.quant or DEFAULT_QUANT).replace("F16", "FP?16")
+            word = re.compile(rf"(?<![a-z0-9]){quant}(?![a-z0-9_])", re.IGNORECASE)
+            matching = [path for path in models if word.search(path)]
+        if len(set(matching)) != 1:
+            wanted = spec.file or spec.quant or DEFAULT_QUANT
+            hint = did_you_mean(spec.file or "", matching or models)
+            raise HarnessError(f"{self.name} has no single GGUF for '{wanted}'. Set 'file'. {hint}")
+        shards = shard_names(matching[0])
+        if missing := [shard for shard in shards if shard not in self.files]:
+            raise ModelError(f"{self.name} lacks the shard {missing[0]}.")
+        return shards
+
+
+def open_repository(name: str, revision: str | None) -> Repository:
+    disable_progress_bars()
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    api = HfApi()
+    with _hub_errors(name):
+        commit = api.model_info(name, revision=revision).sha or revision or "main"
+        tree = list(api.list_repo_tree(name, revision=commit, recursive=True))
+    return Repository(name, commit, {f.path: f for f in tree if isinstance(f, RepoFile)})
+
+
+@contextmanager
+def _hub_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub client passes on its HTTP library's errors as they are
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            raise HarnessError(
+                f"the hub answered {status} for {name}. Check its name and revision; "
+                "a private or gated model needs HF_TOKEN."
+            ) from None
+        summary = str(error).strip().split("\n")[0]
+        raise TransientError(f"cannot download {name}: {summary}") from None

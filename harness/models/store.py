@@ -1,0 +1,182 @@
+"""Turn a model's description into checked files in the cache."""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from harness.cache import locked
+from harness.errors import HarnessError, did_you_mean
+from harness.files import sha256_of, write_atomically
+from harness.locations import cache_dir
+from harness.models.errors import ModelError
+from harness.models.gguf_file import check_gguf, shard_names
+from harness.models.spec import DEFAULT_QUANT, QUANTS, ModelSpec
+from harness.naming import digest
+from harness.retry import with_retries
+
+# Makes a K-quant: (F16 file, output file, quant).
+Quantizer = Callable[[Path, Path, str], None]
+_MAKERS = ("canary.py", "canary_weights.py", "writer.py", "convert.py")
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    shards: tuple[Path, ...]
+    sha256: str
+    architecture: str | None
+    chat_template: str | None
+    config: Path | None = None  # a folder with the Hugging Face config and tokenizer
+
+
+class ModelStore:
+    def __init__(self, quantize: Quantizer, say: Callable[[str], None]) -> None:
+        self._quantize, self._say = quantize, say
+
+    def obtain(self, spec: ModelSpec, base_folder: Path) -> ModelFiles:
+        local = _local_path(spec, base_folder)
+        folder = cache_dir("models", _origin(spec, local))
+        with locked(folder):
+            if known := self._read_entry(folder, rebuilt=local is None):
+                return known
+            shutil.rmtree(folder / "gguf", ignore_errors=True)
+            (folder / "gguf").mkdir(parents=True)
+            shards = _local_shards(local) if local else self._make(spec, folder)
+            files = _checked(shards, folder / "config", spec.sha256 if local else None)
+            write_atomically(folder / "entry.json", _entry(files))
+        return files
+
+    def _read_entry(self, folder: Path, rebuilt: bool) -> ModelFiles | None:
+        if not (entry := folder / "entry.json").exists():
+            return None
+        try:
+            stored = json.loads(entry.read_bytes())
+            shards, config = tuple(map(Path, stored["shards"])), stored["config"]
+            if _stamps(shards) == stored["stamps"]:
+                known = stored["sha256"], stored["architecture"], stored["chat_template"]
+                return ModelFiles(shards, *known, Path(config) if config else None)
+        except (OSError, ValueError, KeyError, TypeError):
+            pass
+        if rebuilt:
+            self._say(f"The cache entry {folder} is damaged; making it again.")
+        entry.unlink()
+        return None
+
+    def _make(self, spec: ModelSpec, folder: Path) -> list[Path]:
+        if spec.canary is None:
+            return with_retries(lambda: self._from_hub(spec, folder), self._say)
+        from harness.models.canary import write_canary, write_config
+
+        architecture = spec.canary
+        write_config(folder / "config", architecture)
+        return self._write(
+            spec, folder, lambda path, quant: write_canary(path, architecture, quant)
+        )
+
+    def _from_hub(self, spec: ModelSpec, folder: Path) -> list[Path]:
+        from harness.models.convert import check_convertible, convert
+        from harness.models.hub import open_repository
+
+        assert spec.hf is not None
+        self._say(f"Downloading {spec.hf}.")
+        repository = open_repository(spec.hf, spec.revision)
+        if shards := repository.ggufs(spec):
+            pins = [spec.sha256, *[None] * len(shards)]
+            return [
+                repository.download(s, folder / "gguf", p)
+                for s, p in zip(shards, pins, strict=False)
+            ]
+        weights = repository.safetensors()
+        if not weights or "config.json" not in repository.files:
+            raise ModelError(
+                f"{spec.hf} holds neither a GGUF nor safetensors.", "model-unsupported"
+            )
+        if (spec.quant or DEFAULT_QUANT) not in QUANTS:
+            raise HarnessError(f"cannot make {spec.quant}. {did_you_mean(str(spec.quant), QUANTS)}")
+        # Kept by commit, so that several quantisations share one download.
+        source = cache_dir("models", f"hub-{digest(spec.hf, repository.commit)}")
+        with locked(source):
+            for name in repository.side_files():
+                repository.download(name, source)
+            check_convertible(json.loads((source / "config.json").read_bytes()))
+            for name in weights:
+                repository.download(name, source, spec.sha256 if name == weights[0] else None)
+        return self._write(spec, folder, lambda path, quant: convert(source, path, quant))
+
+    def _write(
+        self, spec: ModelSpec, folder: Path, write: Callable[[Path, str], None]
+    ) -> list[Path]:
+        from harness.models.writer import WRITABLE_QUANTS
+
+        quant = spec.quant or DEFAULT_QUANT
+        output = folder / "gguf" / f"model-{quant}.gguf"
+        if quant in WRITABLE_QUANTS:
+            write(output, quant)
+        else:
+            write(unquantised := folder / "F16.gguf", "F16")
+            self._quantize(unquantised, output, quant)
+            unquantised.unlink()
+        return [output]
+
+
+def model_identity(spec: ModelSpec, base_folder: Path) -> str:
+    """Return a word that changes whenever the model may have, without fetching or reading it."""
+    local = _local_path(spec, base_folder)
+    try:
+        stamps = _stamps(tuple(_local_shards(local))) if local else None
+    except (OSError, ModelError):
+        stamps = []
+    return digest(_origin(spec, local), stamps)
+
+
+def _local_path(spec: ModelSpec, base_folder: Path) -> Path | None:
+    return (base_folder / Path(spec.path).expanduser()).absolute() if spec.path else None
+
+
+def _origin(spec: ModelSpec, local: Path | None) -> str:
+    origin = spec.model_dump(include={"canary", "hf", "file", "revision", "quant", "sha256"})
+    made_here = not local and spec.known_architecture and not spec.file
+    return digest(origin, local, _makers() if made_here else None)
+
+
+@cache
+def _makers() -> list[str]:
+    """A model that this code makes must be made anew when the code changes."""
+    return [sha256_of(Path(__file__).with_name(name)) for name in _MAKERS]
+
+
+def _local_shards(path: Path) -> list[Path]:
+    if path.is_dir():
+        models = sorted({shard_names(file.name)[0] for file in path.glob("*.gguf")})
+        if len(models) != 1:
+            raise ModelError(
+                f"{path.name} is a folder of {len(models)} models. Name one GGUF file."
+            )
+        path /= models[0]
+    return [path.with_name(name) for name in shard_names(path.name)]
+
+
+def _checked(shards: list[Path], config: Path, pinned: str | None) -> ModelFiles:
+    header, *_ = [check_gguf(shard) for shard in shards]
+    hashes = [sha256_of(shard) for shard in shards]
+    if pinned and hashes[0] != pinned:
+        raise ModelError(f"{shards[0].name} has sha256 {hashes[0]}, not the pinned {pinned}.")
+    beside = shards[0].parent
+    configs = [folder for folder in (config, beside) if (folder / "config.json").is_file()]
+    return ModelFiles(
+        tuple(shards),
+        hashes[0] if len(hashes) == 1 else digest(hashes, length=64),
+        header.architecture,
+        header.chat_template,
+        configs[0] if configs else None,
+    )
+
+
+def _stamps(shards: tuple[Path, ...]) -> list[list[int]]:
+    return [[(stat := shard.stat()).st_size, stat.st_mtime_ns] for shard in shards]
+
+
+def _entry(files: ModelFiles) -> str:
+    return json.dumps({**vars(files), "stamps": _stamps(files.shards)}, default=str)

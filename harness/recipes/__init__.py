@@ -1,0 +1,1 @@
+"""Engine recipes, and the build steps and Dockerfiles that follow from them."""

@@ -1,0 +1,83 @@
+"""Find recipes: in the project's own images/ folder first, then among the shipped ones."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.document import Document, load_document
+from harness.errors import choose
+from harness.files import sha256_of
+from harness.locations import shipped
+from harness.naming import digest, slug
+from harness.recipes.schema import RecipeFile
+from harness.validation import validate
+
+RECIPE_FILE = "recipe.yaml"
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    name: str
+    folder: Path
+    spec: RecipeFile
+
+    @cached_property
+    def axes(self) -> frozenset[str]:
+        """Every axis that some build of this engine takes."""
+        built = {axis for method in self.spec.builds.values() for axis in method.axes}
+        model = {"model"} if self.spec.models.taken else set()
+        return frozenset({"engine", "version", "cuda", "base", *model, *built, *self.spec.options})
+
+
+def scripts_digest(folder: Path) -> str:
+    """Changes with any script in the folder, so that a changed check runs again."""
+    scripts = sorted(path for path in folder.iterdir() if path.suffix in (".py", ".sh"))
+    return digest([(path.name, sha256_of(path)) for path in scripts])
+
+
+def load_recipe(folder: Path) -> Recipe:
+    document = load_document(folder / RECIPE_FILE)
+    spec = validate(document, RecipeFile)
+    _check_files(document, spec, folder)
+    if slug(folder.name) != folder.name:
+        raise document.error(
+            (), f"rename the engine's folder to '{slug(folder.name) or 'engine'}'."
+        )
+    return Recipe(folder.name, folder, spec)
+
+
+def _check_files(document: Document, spec: RecipeFile, folder: Path) -> None:
+    for name, method in spec.builds.items():
+        for file in filter(None, [method.script, *method.files]):
+            if not (folder / file).is_file():
+                raise document.error(("builds", name), f"'{file}' is not in the recipe's folder.")
+
+
+class Catalog:
+    def __init__(self, project_folders: Iterable[Path] = ()) -> None:
+        self._folders: dict[str, Path] = {}
+        for parent in (*(folder / "images" for folder in project_folders), shipped("images")):
+            for file in sorted(parent.glob(f"*/{RECIPE_FILE}")):
+                self._folders.setdefault(file.parent.name, file.parent)
+        self._loaded: dict[str, Recipe] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._folders)
+
+    def name_of(self, typed: str) -> str:
+        for name in self._folders:
+            if _letters(name) == _letters(typed):
+                return name
+        return choose(typed, self._folders, "engine")
+
+    def get(self, typed: str) -> Recipe:
+        name = typed if typed in self._folders else self.name_of(typed)
+        if name not in self._loaded:
+            self._loaded[name] = load_recipe(self._folders[name])
+        return self._loaded[name]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))

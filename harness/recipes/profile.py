@@ -1,0 +1,35 @@
+"""Describe a variant in the terms that the compatibility rules use."""
+
+from functools import lru_cache
+
+from harness.compat.archlist import ArchList, parse_target
+from harness.compat.profile import BuildProfile, EngineTraits
+from harness.recipes.catalog import Recipe
+from harness.recipes.variant import Variant
+
+
+@lru_cache(maxsize=256)
+def traits_of(recipe: Recipe, method_name: str) -> EngineTraits:
+    method, floor = recipe.spec.builds[method_name], recipe.spec.floor
+    return EngineTraits(
+        name=recipe.name,
+        floor=parse_target(floor.compute_capability).arch if floor else None,
+        floor_reason=floor.reason if floor else "",
+        torch_reads_arch_list=method.arch_list_reader == "torch",
+        specific_majors=tuple(method.specific_majors),
+        zstd_from=method.zstd_from,
+        pythons=recipe.spec.pythons,
+    )
+
+
+def profile_of(variant: Variant) -> BuildProfile:
+    pinned = variant.release.arch_list if variant.release else None
+    return BuildProfile(
+        cuda=variant.cuda,
+        arch_list=variant.arch_list or (ArchList.parse(pinned) if pinned else None),
+        torch=variant.torch,
+        python=variant.python,
+        gcc=variant.gcc,
+        base=variant.base,
+        engine=traits_of(variant.recipe, variant.method_name),
+    )

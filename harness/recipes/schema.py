@@ -1,0 +1,165 @@
+"""The format of an engine's recipe.yaml. docs/engines.md describes each key."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from harness.compat.versions import parse_cuda
+from harness.errors import InputError
+from harness.validation import Line, OneOrMany, Section
+
+BuildAxis = Literal["arch_list", "torch", "python", "gcc", "toolkit", "cpu_isa", "source"]
+Route = Literal["openai-completions", "openai-chat", "ollama-generate", "ollama-chat"]
+
+
+def _regular_expression(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise InputError(f"'{text}' is not a regular expression: {error}.") from None
+    return text
+
+
+def _inside_folder(text: str) -> str:
+    if not re.fullmatch(r"[\w*.][\w*./+-]*", text) or ".." in text.split("/"):
+        raise InputError(f"'{text}' must be a relative path without spaces or '..'.")
+    return text
+
+
+def _variable_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", text, re.ASCII):
+        raise InputError(f"'{text}' is not a variable name. Use letters, digits and '_'.")
+    return text
+
+
+Pattern = Annotated[str, AfterValidator(_regular_expression)]
+RelativePath = Annotated[str, AfterValidator(_inside_folder)]
+Name = Annotated[str, AfterValidator(_variable_name)]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Cuda = Annotated[str, AfterValidator(parse_cuda)]
+
+
+class Option(Section):
+    default: Line
+    choices: list[Line] = []
+    help: str = ""
+    shown: bool = False  # name the value in ids and tables even when it is the default
+
+
+class Release(Section):
+    version: Line
+    cuda: Cuda | None = None
+    sha256: OneOrMany[Sha256] = []
+    arch_list: Line | None = None
+    conda: list[Line] = []
+    pip: list[Line] = []
+
+
+class Sdist(Section):
+    name: Line
+    subdirectory: RelativePath = "."
+
+
+class ExtraSdist(Section):
+    name: Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]*$")]
+    version: Line
+    sha256: Sha256
+
+
+class BuildMethod(Section):
+    """One way to get the engine. A cell takes the first that accepts all its axes."""
+
+    when: dict[Name, OneOrMany[Line]] = {}
+    devices: OneOrMany[Literal["cpu", "cuda"]] = ["cpu", "cuda"]
+    axes: list[BuildAxis] = []
+    defaults: dict[Name, Line] = {}
+    version_pattern: Pattern = r".+"
+    releases: Annotated[list[Release], Field(min_length=1)]
+    conda: list[Line] = []
+    wheel: Line | None = None
+    pip: list[Line] = []
+    pip_no_deps: list[Line] = []
+    sdist: Sdist | None = None
+    extra_sdists: list[ExtraSdist] = []
+    omit: list[RelativePath] = []
+    script: RelativePath | None = None
+    compiler: bool = True
+    files: list[RelativePath] = []
+    tools: list[Line] = []
+    cuda_libraries: list[Line] = []
+    env: dict[Name, Line] = {}
+    binaries: list[RelativePath] = [
+        "app/bin/*",
+        "app/lib/*",
+        "app/python/*.so",
+        "app/python/*/*.so",
+    ]
+    arch_list_reader: Literal["nvcc", "cmake", "torch"] = "nvcc"
+    specific_majors: list[int] = []
+    zstd_from: Cuda | None = None
+
+    @property
+    def compiles(self) -> bool:
+        return self.script is not None and self.compiler
+
+
+class SetupRequest(Section):
+    post: Line
+    body: JsonValue = {}
+
+
+class Server(Section):
+    command: Annotated[list[str], Field(min_length=1)]
+    ready: Line
+    setup: list[SetupRequest] = []
+    routes: Annotated[list[Route], Field(min_length=1)]
+    model_name: Line = "model"
+    whole_replies: bool = True
+    greedy: dict[str, JsonValue] = {}
+    endless: dict[str, JsonValue] = {}
+
+
+class Probe(Section):
+    command: Annotated[list[str], Field(min_length=1)]
+
+
+class Launch(Section):
+    """How to start and check the engine. A cell takes the first whose `when` it meets."""
+
+    when: dict[Name, OneOrMany[Line]] = {}
+    env: dict[Name, str] = {}
+    server: Server | None = None
+    probe: Probe | None = None
+    gpu_log: Pattern | None = None
+    hide_folders: list[Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")]] = []
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.server is None) == (self.probe is None):
+            raise InputError("give exactly one of 'server' and 'probe'.")
+        return self
+
+
+class Floor(Section):
+    compute_capability: Annotated[str, Field(pattern=r"^\d{1,2}\.\d$")]
+    reason: Line
+
+
+class Models(Section):
+    taken: bool = True
+    architectures: list[Line] = []
+    quants: list[Line] = []
+
+
+class RecipeFile(Section):
+    version: str
+    summary: Line = ""
+    repository: Line | None = None
+    models: Models = Field(default_factory=Models)
+    floor: Floor | None = None
+    pythons: tuple[Line, Line] | None = None
+    options: dict[Name, Option] = {}
+    builds: Annotated[dict[str, BuildMethod], Field(min_length=1)]
+    run: Annotated[OneOrMany[Launch], Field(min_length=1)]
+    report_packages: list[Line] = []

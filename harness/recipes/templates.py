@@ -1,0 +1,55 @@
+"""Fill in the {{ }} templates of a recipe."""
+
+import json
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+Values = Mapping[str, object]
+
+
+@cache
+def _compiled(text: str) -> "Template":
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(undefined=StrictUndefined)
+    environment.globals.clear()
+    return environment.from_string(text)
+
+
+def fill(text: str, values: Values) -> str:
+    if "{{" not in text and "{%" not in text:
+        return text
+    from jinja2 import TemplateError
+
+    try:
+        return _compiled(text).render(values)
+    except TemplateError as error:
+        engine = values.get("engine")
+        raise InputError(f"the recipe of {engine} has a bad template, '{text}': {error}.") from None
+
+
+def fill_words(words: Iterable[str], values: Values) -> tuple[str, ...]:
+    """Each entry stays one word whatever its value holds; one that comes out empty is dropped."""
+    return tuple(filled for word in words if (filled := fill(word, values)))
+
+
+def fill_json(data: Any, values: Values) -> Any:
+    """Fill a request body. YAML is read as text, so `7` and `true` get their types back here."""
+    if isinstance(data, dict):
+        return {key: fill_json(value, values) for key, value in data.items()}
+    if isinstance(data, list):
+        return [fill_json(item, values) for item in data]
+    if not isinstance(data, str):
+        return data
+    text = fill(data, values)
+    try:
+        scalar = json.loads(text)
+    except ValueError:
+        return text
+    return scalar if isinstance(scalar, int | float) else text

@@ -1,0 +1,90 @@
+version: 1
+summary: llama-server, prebuilt by conda-forge or compiled for the cell's CUDA and arch list.
+repository: https://github.com/ggml-org/llama.cpp
+
+options:
+  flash_attention:
+    default: "off"
+    choices: ["off", "on"]
+    help: Compile the CUDA flash attention kernels, which makes a source build much slower.
+  gpu_layers:
+    default: "999"
+    help: How many layers go to the GPU.
+
+builds:
+  prebuilt:
+    version_pattern: 'b?(\d{3,5})'
+    releases:
+      - {version: 9222, cuda: cpu, sha256: 4d5b097a4996dc407c01f4ff3351a88e0763b392f8547f2b7fa16a18b049be2c}
+      - {version: 8646, cuda: cpu, sha256: fbb3df84e0564275b61d7ff04c413f98a124887da5333774ff33d0ed620e4895}
+      - {version: 8606, cuda: cpu, sha256: 4d31c737b9b920e94c6e01030e87af2bce31e51b5ee35891efe463819cfa19fb}
+      - {version: 8224, cuda: cpu, sha256: 6008edd51ac138e3323ec192ba39ade7d627da301fb596d7c590f254fdf431e2}
+      - {version: 7880, cuda: cpu, sha256: 0f3ce3c3d8a1b986be386ce9eefe8071088d3d436d3b7071453214b6001ff52f}
+      - {version: 7880, cuda: 12.9, sha256: 9ad5521af8d3ec6ae9bb0c0654e6efa47c0330ecb10c15747f01d984ab41759e}
+      - {version: 7700, cuda: cpu, sha256: 7198f0870fd04c57a889c1b87848d93964629932d71b6d713ad40bff9c3b5d81}
+      - {version: 7700, cuda: 12.9, sha256: 902b3ce54a375478e73b939f0bb0a9cd8867dc990cf523857095f0029bb78c18}
+      - {version: 7700, cuda: 13.0, sha256: c60756a6f23cda4d55fa4cccd8ffd0666b73f5251c57264da1efc8d968654599}
+      - {version: 7423, cuda: cpu, sha256: 93de5fb7c0bbebae37b78125fd39596db0a9b2ba542f5da5751bf51206ce712a}
+      - {version: 7327, cuda: cpu, sha256: 077b881c0599efe6ed11dd342bc740be8ce9144b0e369ed3c3a181db52cb63fd}
+      - {version: 7126, cuda: cpu, sha256: 435981166e153e5ccfbc50e06193f641522a59d69a90dca91e759e948ae0117d}
+      - {version: 6999, cuda: cpu, sha256: 5af54f9d39b8cd4843ef2e9c5e818a4502f67ebbbf2fccac1503141d4e0a4071}
+      - {version: 6800, cuda: 12.6, sha256: 2c75b7312edf69329e0cecd5e3c50897caccc5904b8a5c2312d1358bdbd4b150}
+      - {version: 6441, cuda: cpu, sha256: 673f6c1cb676c0ffd5b1249be80e0014a5fe81c05af1e3ae11f7516be5e9ec77}
+      - {version: 6402, cuda: cpu, sha256: bd36180224396e07a2c3cd67205701ccb165e4b60b8dafebbbe340bb0dafc773}
+      - {version: 6191, cuda: cpu, sha256: e83cb111e5492d8859117c12d56753effc39f66dd029bbac0d8811bddb1608a7}
+      - {version: 5649, cuda: cpu, sha256: 9ec3cef780774128096022e39a710e98ef0204594cb7767163902c61a5ee3483}
+    conda:
+      - >-
+        llama.cpp[version='=={{ version }}',build={{ 'cpu' if cuda == 'cpu' else 'cuda' ~ cuda | replace('.', '') }}*{{ ',sha256=' ~ sha256 if sha256 }}]
+    binaries: [env/lib/libggml-cuda.so*, env/bin/libggml-cuda.so*]
+    zstd_from: 12.8
+
+  # llama.cpp's whole source tree is inside the llama-cpp-python sdist, whose version this is.
+  source:
+    axes: [arch_list, cpu_isa, gcc, toolkit, source]
+    version_pattern: 'v?(0\.\d+\.\d+)'
+    releases:
+      - {version: 0.3.36, sha256: 832db0699007f1be95a7e41ef12e88926b02ba836461e36a36372db2760c1a2e}
+      - {version: 0.3.38, sha256: 0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f}
+      - {version: 0.3.16, sha256: 34ed0f9bd9431af045bb63d9324ae620ad0536653740e9bb163a2e1fcb973be6}
+    sdist: {name: llama-cpp-python, subdirectory: vendor/llama.cpp}
+    omit: [benches, docs, media, models]
+    script: build.sh
+    cuda_libraries: [cublas]
+    tools:
+      # Later sources include nvml.h.
+      - "{{ 'cuda-nvml-dev' if toolkit == 'conda' and version not in ('0.3.36', '0.3.16') }}"
+    env:
+      FLASH_ATTENTION: "{{ flash_attention }}"
+    binaries: [app/lib/libggml-cuda.so*]
+    arch_list_reader: cmake
+    specific_majors: [12]
+    zstd_from: 12.8
+
+run:
+  env:
+    # The level at which llama-server logs where the weights went.
+    LLAMA_LOG_VERBOSITY: "{{ 4 if cuda != 'cpu' else '' }}"
+  server:
+    command:
+      - llama-server
+      - --model
+      - "{{ model }}"
+      - --host
+      - "{{ host }}"
+      - --port
+      - "{{ port }}"
+      - --ctx-size
+      - "{{ context }}"
+      - --parallel
+      - "1"
+      - --n-gpu-layers
+      - "{{ 0 if cuda == 'cpu' else gpu_layers }}"
+      - --jinja
+    ready: /health
+    routes: [openai-completions, openai-chat]
+    endless: {ignore_eos: true}
+  # "offloaded N/N layers" is logged even after CUDA failed to start; a buffer is not.
+  gpu_log: 'CUDA\d+ +model buffer size = +(?!0\.00)[\d.]+ MiB'
+
+report_packages: [llama.cpp]
