@@ -1,0 +1,1 @@
+"""Drive a started engine and gather evidence."""

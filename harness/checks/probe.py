@@ -1,0 +1,70 @@
+"""The check for an engine that is a library: a script exercises it and reports on one line."""
+
+import re
+import time
+
+from pydantic import BaseModel, Field, ValidationError
+
+from harness import interrupts
+from harness.checks.outcome import CheckFailed, Outcome
+from harness.runtimes.gpus import Gpu
+from harness.runtimes.protocol import Exit, Process
+
+_REPORT_LINE = re.compile(r"^GGUF_MATRIX (\{.*\})\s*$", re.MULTILINE)
+
+
+class _Comparison(BaseModel):
+    name: str
+    passed: bool
+    detail: str = ""
+
+
+class _Report(BaseModel):
+    checks: list[_Comparison] = Field(min_length=1)
+    gpu: str | None = None  # the UUID of the device that computed
+    jit: bool | None = None  # whether the driver had to compile PTX
+
+
+def wait_for_exit(process: Process, timeout: float) -> Exit | None:
+    deadline, step = time.monotonic() + timeout, 0.005
+    while (ended := process.exit()) is None and time.monotonic() < deadline:
+        interrupts.pause(step := min(step * 1.3, 0.2))
+    return ended
+
+
+def check_probe(process: Process, timeout: float, gpu: Gpu | None) -> Outcome:
+    ended = wait_for_exit(process, timeout)
+    outcome = Outcome(log=process.log())
+    name = "probe"
+    try:
+        report = _report(outcome.log, ended, timeout)
+        outcome.jit = report.jit
+        for comparison in report.checks:
+            name = comparison.name
+            if not comparison.passed:
+                raise CheckFailed(f"{name}: {comparison.detail}", "wrong-output")
+            outcome.passed(name, comparison.detail)
+        if gpu:
+            name = "gpu"
+            if _bare(report.gpu or "") != _bare(gpu.uuid):
+                raise CheckFailed("the result did not come from the leased GPU", "cpu-fallback")
+            outcome.passed(name, "computed on the device with the leased GPU's UUID")
+    except CheckFailed as failed:
+        outcome.fail(name, failed, outcome.log, None if failed.symptom else ended)
+    return outcome
+
+
+def _report(log: str, ended: Exit | None, timeout: float) -> _Report:
+    if ended is None:
+        raise CheckFailed(f"the check did not finish within {timeout:g} s", "hang")
+    lines = _REPORT_LINE.findall(log)
+    if ended.code != 0 or not lines:
+        raise CheckFailed("the check did not finish")
+    try:
+        return _Report.model_validate_json(lines[-1])
+    except ValidationError:
+        raise CheckFailed(f"the check's report is malformed: {lines[-1][:200]}") from None
+
+
+def _bare(uuid: str) -> str:
+    return uuid.lower().removeprefix("gpu-").replace("-", "")

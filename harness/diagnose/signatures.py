@@ -1,0 +1,91 @@
+"""Match failure signatures against a log or a report, in time linear in its size."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.diagnose.text import fold_case, line_around, strip_terminal_codes
+from harness.vocabulary import FailureClass
+
+# Beyond this, more occurrences of one phrase that all fail their conditions are noise.
+_MAX_TRIES = 2000
+
+
+@dataclass(frozen=True)
+class Signature:
+    failure_class: FailureClass
+    phrases: tuple[str, ...]
+    line: re.Pattern[str] | None
+    unless: re.Pattern[str] | None
+    strength: float
+    remedy: str | None
+
+    def accepts(self, line: str) -> bool:
+        wanted = self.line is None or self.line.search(line)
+        return bool(wanted) and not (self.unless and self.unless.search(line))
+
+
+@dataclass(frozen=True)
+class Finding:
+    failure_class: FailureClass
+    evidence: str
+    strength: float
+    position: int
+    remedy: str
+
+
+@cache
+def data_file(name: str) -> Any:
+    text = Path(__file__).with_name(f"{name}.yaml").read_text(encoding="utf-8")
+    return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+
+
+@cache
+def signatures() -> list[Signature]:
+    def pattern(text: str | None) -> re.Pattern[str] | None:
+        return re.compile(text, re.IGNORECASE) if text else None
+
+    return [
+        Signature(
+            row["class"],
+            tuple(row["find"]),
+            pattern(row.get("line")),
+            pattern(row.get("unless")),
+            float(row.get("strength", 3)),
+            row.get("remedy"),
+        )
+        for row in data_file("signatures")["signatures"]
+    ]
+
+
+def remedy_for(failure_class: FailureClass) -> str:
+    return str(data_file("classes")["classes"][failure_class]["remedy"])
+
+
+def diagnose(text: str) -> list[Finding]:
+    """Return one finding for each class that shows: the strongest first, then the earliest."""
+    text = strip_terminal_codes(text)
+    folded = fold_case(text)
+    found = [hit for signature in signatures() for hit in _matches(signature, text, folded)]
+    best: dict[FailureClass, Finding] = {}
+    for finding in sorted(found, key=lambda finding: (-finding.strength, finding.position)):
+        best.setdefault(finding.failure_class, finding)
+    return list(best.values())
+
+
+def _matches(signature: Signature, text: str, folded: str) -> Iterator[Finding]:
+    remedy = signature.remedy or remedy_for(signature.failure_class)
+    for phrase in signature.phrases:
+        at = folded.find(phrase)
+        for _ in range(_MAX_TRIES):
+            if at < 0:
+                break
+            if signature.accepts(line := line_around(text, at, len(phrase))):
+                yield Finding(signature.failure_class, line, signature.strength, at, remedy)
+                break
+            at = folded.find(phrase, at + len(phrase))

@@ -1,0 +1,316 @@
+# What tools print when they fail, by class.
+#
+# find:     fixed text, in lower case; any one of them starts a match.
+# line:     a regular expression that the text's line must also match (letter case is ignored).
+# unless:   one that it must not match.
+# strength: 3 names the cause; 2 is a symptom with one usual cause; 1 counts only if nothing else does.
+# remedy:   replaces the class's general remedy.
+version: 1
+signatures:
+  - class: arch-mismatch
+    find:
+      - no kernel image is available
+      - cudaerrornokernelimagefordevice
+      - cuda_error_no_binary_for_gpu
+      - invalid device function
+      - cudaerrorinvaliddevicefunction
+      - has no device code compatible with cuda arch
+      - was not compiled with any cuda arch
+      - is not compatible with the current pytorch installation
+      - cublas_status_arch_mismatch
+      - requires an architectural feature absent from the device
+      - only supports ampere gpus or newer
+      - only support ampere gpus or newer
+      - requires cuda_arch >=
+      - requires gpus with sm75 or higher
+      - pytorch no longer supports this gpu
+      - is only supported on gpus with compute capability
+      - is too old to be supported by the triton gpu compiler
+  - class: arch-mismatch
+    find: [not supported for the current gpu, named symbol not found]
+    line: capability|cuda
+    strength: 2
+
+  - class: ptx-too-new
+    find:
+      - compiled with an unsupported toolchain
+      - cuda_error_unsupported_ptx_version
+      - cudaerrorunsupportedptxversion
+      - unsupported .version
+  - class: ptx-too-new
+    find: [error 222, "error: 222", code=222, code 222]
+    line: cuda.{0,30}\b222\b
+    strength: 2
+
+  - class: driver-too-old
+    find:
+      - cuda driver version is insufficient
+      - cudaerrorinsufficientdriver
+      - nvidia driver on your system is too old
+      - "unsatisfied condition: cuda>="
+      - please update your driver to a newer version
+      - cudaerrorcallrequiresnewerdriver
+      - api call is not supported in the installed cuda driver
+  - class: driver-too-old
+    find: ["undefined symbol: cu"]
+    # Names such as cuMemCreate belong to the driver; cudaMalloc and cublasGemm do not.
+    line: "undefined symbol: (?-i:cu[A-Z])"
+  - class: driver-too-old
+    find: [device kernel image is invalid, cuda_error_invalid_image]
+    strength: 2
+    remedy: Compressed kernels need driver 550 or newer. Update the driver, or build without compression.
+
+  - class: driver-mismatch
+    find:
+      - unsupported display driver / cuda driver combination
+      - driver/library version mismatch
+      - forward compatibility was attempted on non supported hw
+      - cuda_error_system_driver_mismatch
+      - cudaerrorsystemdrivermismatch
+      - cuda_error_compat_not_supported_on_device
+      - cudaerrorcompatnotsupportedondevice
+      - "nvrm: api mismatch"
+      - does not match dso version
+
+  - class: gpu-unavailable
+    find:
+      - no cuda-capable device is detected
+      - cuda_error_no_device
+      - cudaerrornodevice
+      - no cuda gpus are available
+      - found no nvidia driver on your system
+      - could not select device driver
+      - unresolvable cdi devices
+      - unknown or invalid runtime name
+      - "failed to initialize nvml: unknown error"
+      - gpu access blocked by the operating system
+      - couldn't communicate with the nvidia driver
+      - "nvml error: driver not loaded"
+      - the nvidia driver was not detected
+      - wsl environment detected but no adapters were found
+      - cuda-capable device(s) is/are busy or unavailable
+      - all cuda-capable devices are busy or unavailable
+      - cuda driver is a stub library
+      - has fallen off the bus
+      - "error 802: system not yet initialized"
+  - class: gpu-unavailable
+    find: [libcuda.so, libnvidia-ml.so, nvcuda.dll]
+    line: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not found|cannot (?:be )?found|not found)
+  - class: gpu-unavailable
+    find: [failed to initialize cuda, cuda unknown error, cuda driver initialization failed, invalid device ordinal]
+    strength: 2
+
+  - class: cpu-fallback
+    find:
+      - no usable gpu found
+      - not compiled with gpu offload support
+      - compiled without gpu support
+      - compiled without support for gpu offload
+      - torch not compiled with cuda enabled
+    strength: 1.5
+    remedy: This build has no CUDA backend. Install or compile one that has.
+  - class: cpu-fallback
+    find: [offloaded 0/]
+    strength: 1
+
+  - class: missing-library
+    find: [cannot open shared object file, "=> not found", dll load failed, could not find module]
+    line: \.so\b|dll
+    unless: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not)|\bwarn|could not load dynamic library|libnccl-net
+    strength: 2.5
+  - class: missing-library
+    find: [was not found, 找不到]
+    line: \.dll
+    strength: 2
+
+  - class: abi-mismatch
+    find: [glibcxx_, glibc_, cxxabi_, gcc_, gomp_]
+    line: version .?(?:GLIBCXX|GLIBC|CXXABI|GCC|GOMP)_[\d.]+.? not found
+  - class: abi-mismatch
+    find: [undefined symbol]
+    unless: "undefined symbol: (?-i:cu[A-Z])"
+    strength: 2.5
+    remedy: Rebuild the extension against the torch and libraries that are installed.
+  - class: abi-mismatch
+    find:
+      - numpy.dtype size changed
+      - compiled using numpy 1.x cannot be run
+      - module compiled against api version
+      - "python version mismatch: module was compiled"
+    strength: 2.5
+
+  - class: cpu-isa
+    find: [illegal instruction, sigill, 非法指令, "0xc000001d", "-1073741795", trap invalid opcode]
+    # CUDA has an error of the same name, about a kernel.
+    unless: an illegal instruction was encountered|cuda_?error_?illegal|warp illegal
+  - class: cpu-isa
+    find: [code 132, status 132, exit 132, exited (132), "code: 132", code -4, exitcode=-4]
+    line: exit\w*.{0,12}(?:132|-4)\b
+    strength: 2
+  - class: cpu-isa
+    find: [cpu does not support, isa level is lower than required]
+    line: avx|amx|x86-64|isa level
+
+  - class: gpu-oom
+    find:
+      - cuda out of memory
+      - "cuda error: out of memory"
+      - "cudamalloc failed: out of memory"
+      - cuda_error_out_of_memory
+      - cudaerrormemoryallocation
+      - cublas_status_alloc_failed
+      - torch.outofmemoryerror
+      - torch.cuda.outofmemoryerror
+      - the resource allocation failed
+    unless: pinned memory
+  - class: gpu-oom
+    find: [failed to allocate cuda, unable to allocate cuda, out of memory]
+    line: allocate cuda\d|cuda.{0,120}out of memory
+    unless: pinned memory
+    strength: 2.5
+
+  - class: host-oom
+    find:
+      - "out of memory: killed process"
+      - "out of memory: kill process"
+      - oom-kill
+      - oom_kill
+      - std::bad_alloc
+      - "defaultcpuallocator: can't allocate memory"
+      - "defaultcpuallocator: not enough memory"
+      - ggml_backend_cpu_buffer_type_alloc_buffer
+      - unable to allocate cpu buffer
+      - "insufficient memory (attempted to allocate"
+      - requires more system memory
+      - killed signal terminated program
+  - class: host-oom
+    find: [oomkilled]
+    unless: oomkilled\W+false
+  - class: host-oom
+    find: [cannot allocate memory, memoryerror]
+    unless: mlock|outofmemoryerror|static tls|shared memory|shm|rlimit_memlock
+    strength: 2
+  - class: host-oom
+    find: [killed, 已杀死]
+    line: (?:^\W*|\d+ )(?:(?-i:Killed)|已杀死)(?:\W*$| {2,}| python|\s+\S*/)|signal:? killed
+    strength: 2
+  - class: host-oom
+    find: [sigkill, code 137, status 137, exited (137), "code: 137"]
+    strength: 1.5
+
+  - class: context-overflow
+    find:
+      - exceed context window
+      - exceeds the available context size
+      - exceed_context_size_error
+      - context size has been exceeded
+      - exceeds the context length
+      - maximum context length is
+      - longer than the maximum model length
+      - context_length_exceeded
+      - prompt is too long
+      - failed to find free space in the kv cache
+      - could not find a kv slot
+      - failed to find a memory slot for batch
+      - exceeds cache_lens
+  - class: context-overflow
+    find: [index out of bounds]
+    line: Assertion|IndexKernel
+    strength: 2
+    remedy: Raise the cache (ktransformers' --cache_lens) above the prompt plus the new tokens.
+
+  - class: numa
+    find:
+      - request to allocate mask for invalid number
+      - numa is not available
+      - numa not available
+      - "libnuma: warning: node argument"
+      - "set_mempolicy: invalid argument"
+      - "set_mempolicy: operation not permitted"
+      - "set_mempolicy: function not implemented"
+      - "mbind: invalid argument"
+      - "mbind: operation not permitted"
+      - does not support numa policy
+    strength: 2.5
+
+  - class: model-unsupported
+    find:
+      - unknown model architecture
+      - unknown pre-tokenizer type
+      - unknown tokenizer
+      - unsupported model architecture
+      - does not recognize this architecture
+      - has invalid ggml type
+      - ggufv1 is no longer supported
+      - but this software only supports up to version
+      - unknown (magic, version) combination
+      - is not a valid ggmlquantizationtype
+      - unknown projector type
+  - class: model-unsupported
+    find: [not implemented, not supported, unsupported]
+    line: ggml.?type|quant\w* type|model.type|architectures? \[
+    unless: gpu arch|cuda arch
+    strength: 2.5
+  - class: model-unsupported
+    find: [wrong number of tensors, has wrong shape; expected, key not found in model, missing tensor]
+    strength: 1.5
+
+  - class: model-corrupt
+    find:
+      - model is corrupted or incomplete
+      - is not within the file bounds
+      - invalid magic
+      - bad magic
+      - gguf magic invalid
+      - failed to read magic
+      - failed to read key-value pairs
+      - failed to read tensor info
+      - failed to read tensor data
+      - unexpectedly reached end of file
+      - failed to load gguf split
+      - invalid split count
+      - headertoolarge
+      - metadataincompletebuffer
+      - not a valid gguf file
+    unless: bad magic number in
+
+  - class: unsupported-arch-flag
+    find:
+      - unsupported gpu architecture
+      - unknown cuda arch
+      - is not defined for option 'gpu-architecture'
+      - is not defined for option 'gpu-name'
+      - incompatible code generation requested
+      - invalid value for --gpu-architecture
+      - cuda_architectures is set to "native", but no
+      - cuda_architectures is empty for target
+      - cmake_cuda_architectures must be non-empty
+  - class: unsupported-arch-flag
+    find: [requires .target, not supported on .target]
+    strength: 2.5
+
+  - class: toolchain-mismatch
+    find:
+      - unsupported gnu version
+      - unsupported clang version
+      - unsupported microsoft visual studio version
+      - mismatches the version that was used to compile
+      - is greater than the maximum required version by cuda
+      - is less than the minimum required version by cuda
+      - cuda compiler and cuda toolkit headers are incompatible
+      - parameter packs not expanded with
+      - exception specification is incompatible with that of previous function
+      - you're trying to build pytorch with a too old version of gcc
+      - is not defined for option 'std'
+      - compatibility with cmake < 3.5 has been removed
+  - class: toolchain-mismatch
+    find: [or higher is required, identifier "_float, unrecognized command-line option, unrecognized command line option]
+    line: cmake [\d.]+ or higher|_float\d+x?" is undefined|option .-(?:m|std=)
+    strength: 2
+
+  - class: degenerate-output
+    find: [probability tensor contains either]
+  - class: degenerate-output
+    find: [isnan(, nan in logits, logits contain nan, contains nan]
+    line: assert|logits
+    strength: 2

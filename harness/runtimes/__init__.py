@@ -1,0 +1,1 @@
+"""Build and start engines, in Docker or on the host."""

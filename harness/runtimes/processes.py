@@ -1,0 +1,124 @@
+"""Child processes on this machine: bounded logs, and nothing left behind."""
+
+import os
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from harness import interrupts
+from harness.runtimes.ownership import OWNER_VARIABLE, kill_marked, marked_processes, new_mark
+from harness.runtimes.protocol import Exit
+
+LOG_END_BYTES = 1 << 20
+_GRACE_SECONDS = 3
+
+
+class BoundedLog:
+    """Keeps the start and the end of any amount of output."""
+
+    def __init__(self) -> None:
+        self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
+        self._lock = threading.Lock()
+
+    def add(self, data: bytes) -> None:
+        with self._lock:
+            room = LOG_END_BYTES - len(self._head)
+            self._head += data[:room]
+            self._tail += data[room:]
+            excess = max(0, len(self._tail) - LOG_END_BYTES)
+            del self._tail[:excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        with self._lock:
+            gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
+            return (self._head + gap + self._tail).decode(errors="replace")
+
+
+class Child:
+    """A command in a session of its own, with its output in a bounded log."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+        self._mark = new_mark()
+        self._log = BoundedLog()
+        self._popen = _spawn(command, {**env, OWNER_VARIABLE: self._mark}, cwd, subprocess.PIPE)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _read(self) -> None:
+        assert self._popen.stdout is not None
+        with self._popen.stdout as pipe:
+            while data := os.read(pipe.fileno(), 1 << 16):
+                self._log.add(data)
+
+    def exit(self) -> Exit | None:
+        code = self._popen.poll()
+        if code is None:
+            return None
+        self._reader.join(0.2)  # for its last words; a child that lives on keeps the pipe open
+        return Exit(code if code >= 0 else 128 - code)
+
+    def log(self) -> str:
+        return self._log.text()
+
+    def pids(self) -> set[int]:
+        return {process.pid for process in marked_processes(self._mark)}
+
+    def kill(self) -> None:
+        _kill(self._popen, self._mark)
+
+
+def _spawn(
+    command: Sequence[str], env: Mapping[str, str], cwd: Path | None, output: int
+) -> "subprocess.Popen[bytes]":
+    # Through env(1), a missing program is exit 127 with a message, as it is in a container.
+    return subprocess.Popen(
+        ["/usr/bin/env", "--", *command],
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+
+
+def _kill(popen: "subprocess.Popen[bytes]", mark: str) -> None:
+    if popen.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(popen.pid, signal.SIGKILL)
+    kill_marked(mark)
+    popen.wait()
+
+
+def run_logged(
+    command: Sequence[str], log: Path, env: Mapping[str, str], cwd: Path | None = None
+) -> tuple[int, str]:
+    """Run a build step into `log`, and return its exit status and the end of its output."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    mark = new_mark()
+    with log.open("a+b", buffering=0) as stream:
+        stream.write(f"$ {shlex.join(command)}\n".encode())
+        start = stream.tell()
+        popen = _spawn(command, {**env, OWNER_VARIABLE: mark}, cwd, stream.fileno())
+        try:
+            while popen.poll() is None:
+                interrupts.pause(0.05)
+        finally:
+            _ask_to_stop(popen)
+            _kill(popen, mark)
+        stream.seek(max(start, stream.seek(0, os.SEEK_END) - LOG_END_BYTES))
+        return popen.returncode, stream.read().decode(errors="replace")
+
+
+def _ask_to_stop(popen: "subprocess.Popen[bytes]") -> None:
+    """buildx cancels its build in the Docker engine only if it is given the chance."""
+    for request in (signal.SIGINT, signal.SIGTERM):
+        if popen.poll() is None:
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(popen.pid, request)
+                popen.wait(_GRACE_SECONDS)
