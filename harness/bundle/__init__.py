@@ -1,0 +1,1 @@
+"""Carry cells to a machine that has neither Docker nor a network."""

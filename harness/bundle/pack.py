@@ -1,0 +1,218 @@
+"""Pack cells, with their builds or sources, their models and the harness, into one file."""
+
+import json
+import lzma
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from harness.bundle import launcher
+from harness.bundle.manifest import MANIFEST, CarriedImage, Manifest
+from harness.bundle.wheels import vendor_engine_packages, vendor_harness
+from harness.errors import HarnessError, InputError
+from harness.files import partial_path
+from harness.matrix.cell import Cell, Model
+from harness.models.store import ModelFiles
+from harness.naming import digest
+from harness.recipes.image import Image
+from harness.recipes.source import Source
+from harness.results.archive import anonymous
+from harness.retry import with_retries
+from harness.run.images import with_sources_fetched
+from harness.run.session import Session
+from harness.runtimes.git import with_source_fetched
+from harness.runtimes.host import CUDA_PACKAGE, PYTHON_PACKAGE, HostRuntime, scratch_folder, without
+from harness.runtimes.steps import conda_prefix
+
+Form = Literal["auto", "built", "sources"]
+_JUNK = shutil.ignore_patterns("__pycache__", ".complete")
+
+
+@dataclass(frozen=True)
+class PackOptions:
+    python: str
+    form: Form = "auto"
+    with_cuda_libraries: bool = False
+
+
+def pack(session: Session, cells: Sequence[Cell], options: PackOptions, output: Path) -> Manifest:
+    for cell in cells:
+        if cell.variant.python not in (None, options.python):
+            mend = f"Pass that as --python, or set the cell's python to {options.python}."
+            raise InputError(
+                f"{cell.id} needs Python {cell.variant.python} on that machine. {mend}"
+            )
+        if cell.variant.base:
+            raise InputError(f"{cell.id} names a base image, which needs Docker. Leave it out.")
+    with scratch_folder() as stage:
+        packer = _Packer(session, options, stage, session.store.log_path("bundle"))
+        manifest = packer.stage_all(with_sources_fetched(cells, session.observer))
+        with session.observer.doing("compressing the bundle"):
+            _write_bundle(stage, options.python, output)
+    return manifest
+
+
+@dataclass
+class _Packer:
+    session: Session
+    options: PackOptions
+    stage: Path
+    log: Path
+    folders: dict[Path, Path] = field(default_factory=dict)
+
+    def stage_all(self, cells: Sequence[Cell]) -> Manifest:
+        say = self.session.observer.say
+        with self.session.observer.doing(
+            f"collecting the harness for Python {self.options.python}"
+        ):
+            with_retries(
+                partial(vendor_harness, self.options.python, self.stage / "lib", self.log), say
+            )
+        one_of_each = {cell.image.name: cell for cell in cells}
+        models = {cell.model.name: cell.model for cell in cells if cell.model}
+        manifest = Manifest(
+            matrix_name=self.session.matrix.name,
+            images={name: self.image(cell, cells) for name, cell in one_of_each.items()},
+            models={name: self.model(model) for name, model in models.items()},
+            cells=[self.portable(cell) for cell in cells],
+        )
+        (self.stage / MANIFEST).write_text(manifest.model_dump_json(), "utf-8")
+        return manifest
+
+    def folder(self, folder: Path) -> Path:
+        """Carry a folder once, and return its place in the bundle."""
+        if folder not in self.folders:
+            self.folders[folder] = Path("folders", str(len(self.folders)))
+            shutil.copytree(folder, self.stage / self.folders[folder], ignore=_JUNK)
+        return self.folders[folder]
+
+    def portable(self, cell: Cell) -> Cell:
+        """Return the cell without any path of this machine."""
+        variant, image, model = cell.variant, cell.image, cell.model
+        source = variant.source and Source(Path(variant.source.location).name, variant.source.ref)
+        recipe = replace(variant.recipe, folder=self.folder(variant.recipe.folder))
+        if image.checkout and source:
+            image = replace(image, checkout=replace(image.checkout, origin=source, folder=None))
+        if model:
+            path = model.spec.path and Path(model.spec.path).name
+            model = Model(model.name, model.spec.model_copy(update={"path": path}), Path())
+        script = cell.script and replace(cell.script, folder=self.folder(cell.script.folder))
+        variant = replace(variant, recipe=recipe, source=source)
+        return replace(cell, variant=variant, image=image, model=model, script=script)
+
+    def model(self, model: Model) -> ModelFiles:
+        files = self.session.obtain_model(model)
+        folder = Path("models", model.slug)
+        (self.stage / folder / "config").mkdir(parents=True)
+        for shard in files.shards:
+            shutil.copyfile(shard, self.stage / folder / shard.name)
+        for small in files.config.glob("*.json") if files.config else ():
+            shutil.copyfile(small, self.stage / folder / "config" / small.name)
+        shards = tuple(folder / shard.name for shard in files.shards)
+        return replace(files, shards=shards, config=files.config and folder / "config")
+
+    def image(self, cell: Cell, cells: Sequence[Cell]) -> CarriedImage:
+        image, folder = cell.image, Path("images", cell.image.name)
+        (self.stage / folder).mkdir(parents=True)
+        as_sources = image.script is not None and self.as_sources(image)
+        carried = CarriedImage(env=self.env(image, as_sources), site=self.site(image))
+        if as_sources:
+            with scratch_folder() as scratch:
+                fetch = partial(
+                    HostRuntime().sources, with_source_fetched(image), scratch, self.log
+                )
+                (carried_sources := self.stage / folder / "source").mkdir()
+                for tree in with_retries(fetch, self.session.observer.say).iterdir():
+                    shutil.copytree(tree, carried_sources / tree.name, symlinks=True, ignore=_JUNK)
+            return carried.model_copy(update={"source": folder / "source"})
+        if image.script is None:
+            return carried
+        runtime = self.session.runtime_for(cells, to_run=False)
+        [(_, built)] = self.session.build([cell])
+        if isinstance(built, Exception) or built.failure:
+            why = (
+                built if isinstance(built, Exception) else built.failure and built.failure.evidence
+            )
+            raise HarnessError(f"{image.name} did not build: {why}")
+        with scratch_folder() as scratch:
+            app = runtime.export(image, "app", scratch)
+            shutil.copytree(app, self.stage / folder / "app", symlinks=True, ignore=_JUNK)
+        return carried.model_copy(
+            update={"app": folder / "app", "provenance": {"built in": runtime.name}}
+        )
+
+    def as_sources(self, image: Image) -> bool:
+        if self.options.form != "auto":
+            return self.options.form == "sources"
+        return self.session.runtime_for([], to_run=False).identity(image) is None
+
+    def site(self, image: Image) -> Path | None:
+        if image.python is None:
+            return None
+        folder = Path("sites", digest(image.engine_steps(beside_torch=False)))
+        if not (self.stage / folder).exists():
+            vendor_engine_packages(image, self.options.python, self.stage / folder, self.log)
+        return folder
+
+    def env(self, image: Image, as_sources: bool) -> Path:
+        """Carry the conda packages that the machine cannot be expected to have."""
+        specs = without(image.packages, PYTHON_PACKAGE)
+        keep_all = self.options.with_cuda_libraries
+        # The CUDA runtime is small, and belongs to the toolkit under test.
+        kept = ("cuda-version", "cuda-cudart") if not as_sources else ()
+        if not keep_all:
+            specs = tuple(
+                spec for spec in specs if not CUDA_PACKAGE.match(spec) or spec.startswith(kept)
+            )
+        folder = Path("envs", digest(specs))
+        if not (self.stage / folder).exists():
+            (self.stage / folder).mkdir(parents=True)
+            if specs:
+                prefix = with_retries(
+                    partial(conda_prefix, specs, self.log), self.session.observer.say
+                )
+                for record in prefix.glob("conda-meta/*.json"):
+                    if (
+                        keep_all
+                        or not CUDA_PACKAGE.match(record.name)
+                        or record.name.startswith(kept)
+                    ):
+                        _copy_package(record, self.stage / folder)
+        return folder
+
+
+def _copy_package(record: Path, destination: Path) -> None:
+    prefix = record.parent.parent
+    for name in json.loads(record.read_bytes())["files"]:
+        if not name.startswith(("include/", "share/man/", "share/info/", "share/doc/")):
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            (destination / name).unlink(missing_ok=True)
+            shutil.copy2(prefix / name, destination / name, follow_symlinks=False)
+    # Only the record's name is read there; its content holds this machine's paths.
+    (destination / "conda-meta").mkdir(exist_ok=True)
+    (destination / "conda-meta" / record.name).touch()
+
+
+def _write_bundle(stage: Path, python: str, output: Path) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = partial_path(output)
+    try:
+        with zipfile.ZipFile(unfinished, "w") as bundle:
+            bundle.writestr("__main__.py", Path(launcher.__file__).read_bytes())
+            about = {"format": "gguf-matrix/bundle", "version": 1, "python": python}
+            bundle.writestr("about.json", json.dumps(about))
+            with (
+                bundle.open("payload.tar.xz", "w", force_zip64=True) as payload,
+                lzma.open(payload, "wb", preset=3) as compressed,
+                tarfile.open(fileobj=compressed, mode="w|") as tar,
+            ):
+                for path in sorted(stage.iterdir()):
+                    tar.add(path, path.name, filter=anonymous)
+        unfinished.replace(output)
+    finally:
+        unfinished.unlink(missing_ok=True)

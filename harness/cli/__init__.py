@@ -1,0 +1,1 @@
+"""Arguments and terminal output. Commands import their work lazily, for a quick start."""

@@ -1,0 +1,76 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli.output import warn
+from harness.errors import InputError
+
+if TYPE_CHECKING:
+    from harness.matrix.cell import Plan
+    from harness.results.store import Store
+
+PATH = click.Path(path_type=Path, readable=False)
+
+selectors = click.argument("selectors", nargs=-1, metavar="[SELECT]...")
+matrix_file = click.option(
+    "-f", "--file", type=PATH, default="matrix.yaml", help="The matrix [default: matrix.yaml]."
+)
+reports = click.option(
+    "--reports", type=PATH, help="The reports folder [default: beside the matrix]."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+no_prune = click.option("--no-prune", is_flag=True, help="Keep cells that cannot be built.")
+runtime = click.option(
+    "--runtime",
+    type=click.Choice(["auto", "docker", "host"], case_sensitive=False),
+    default="auto",
+    envvar="GGUF_MATRIX_RUNTIME",
+    help="Where engines are built and run [default: auto].",
+)
+use_system = click.option(
+    "--use-system",
+    is_flag=True,
+    help="On the host, take its own toolkit and torch where they match.",
+)
+force = click.option("--force", is_flag=True, help="Run cells again even if nothing changed.")
+failed = click.option(
+    "--failed", is_flag=True, help="Run failed cells again even if nothing changed."
+)
+hide_gpu = click.option(
+    "--hide-gpu",
+    is_flag=True,
+    help="Hide the GPU from engines, to test the harness. Stores no result.",
+)
+
+
+def read_plan(file: Path, no_prune: bool = False) -> "Plan":
+    from harness.matrix.expand import load_plan
+
+    if file.is_dir():
+        file /= "matrix.yaml"
+    if not file.exists():
+        raise InputError(
+            f"{file}: no such file. Name the matrix with -f, or run `gguf-matrix init`."
+        )
+    plan = load_plan(file, prune=not no_prune)
+    for warning in plan.warnings:
+        warn(warning)
+    return plan
+
+
+def read_selection(file: Path, selectors: Sequence[str], no_prune: bool) -> tuple["Plan", "Plan"]:
+    """Return the whole plan, and the selected part of it."""
+    from harness.matrix.select import select
+
+    plan = read_plan(file, no_prune)
+    return plan, select(plan, selectors)
+
+
+def open_store(file: Path, reports: Path | None) -> "Store":
+    from harness.results.store import Store
+
+    return Store(reports or (file if file.is_dir() else file.parent) / "reports")

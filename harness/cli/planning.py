@@ -1,0 +1,96 @@
+"""plan, render and schema."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli import options
+from harness.cli.output import count, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from harness.matrix.cell import Plan
+
+
+@click.command()
+@options.selectors
+@options.matrix_file
+@options.reports
+@options.no_prune
+@options.as_json
+def plan(
+    selectors: tuple[str, ...], file: Path, reports: Path | None, no_prune: bool, as_json: bool
+) -> None:
+    """List the cells. Needs no Docker and no network.
+
+    SELECT is an id glob such as '*cu12.8*', or axis=value.
+    """
+    _, chosen = options.read_selection(file, selectors, no_prune)
+    if as_json:
+        cells, pruned = (
+            [cell.as_json() for cell in part] for part in (chosen.cells, chosen.pruned)
+        )
+        show_json({"cells": cells, "pruned": pruned, "warnings": chosen.warnings})
+    else:
+        _show_plan(chosen)
+
+
+def _show_plan(chosen: "Plan") -> None:
+    show_table(["CELL", "IMAGE"], [[cell.id, cell.image.name] for cell in chosen.cells])
+    notes = {(cell.variant.id, note): None for cell in chosen.cells for note in cell.notes}
+    if notes:
+        show("\nNotes:\n" + "\n".join(f"  {build}: {note}" for build, note in notes))
+    show_pruned(chosen)
+    show(f"\n{count(len(chosen.cells), 'cell')} in {count(len(chosen.images), 'image')}.")
+
+
+def show_pruned(chosen: "Plan") -> None:
+    lines = [
+        f"  {c.id}: {c.obstacle.failure_class}. {c.obstacle.reason}"
+        for c in chosen.pruned
+        if c.obstacle
+    ]
+    if lines:
+        show("\nSet aside (--no-prune or `force: true` keeps them):\n" + "\n".join(lines))
+
+
+@click.command()
+@options.selectors
+@options.matrix_file
+@options.reports
+@click.option("--out", type=options.PATH, required=True, help="The folder to write into.")
+@options.no_prune
+@options.as_json
+def render(
+    selectors: tuple[str, ...],
+    file: Path,
+    reports: Path | None,
+    out: Path,
+    no_prune: bool,
+    as_json: bool,
+) -> None:
+    """Write each image's Dockerfile with its context, and a bake file."""
+    from harness.files import write_atomically
+    from harness.recipes.dockerfile import bake_file, write_context
+    from harness.runtimes.git import with_source_fetched
+
+    _, chosen = options.read_selection(file, selectors, no_prune)
+    images = [with_source_fetched(image) for image in chosen.images]
+    for image in images:
+        write_context(image, out / image.name)
+    write_atomically(bake := out / "docker-bake.json", bake_file(images))
+    dockerfiles = {image.name: str(out / image.name / "Dockerfile") for image in images}
+    if as_json:
+        listed = [{"image": name, "dockerfile": path} for name, path in dockerfiles.items()]
+        show_json({"images": listed, "bake": str(bake)})
+    else:
+        show("\n".join([*dockerfiles.values(), str(bake)]))
+
+
+@click.command()
+@options.as_json
+def schema(as_json: bool) -> None:
+    """Print the JSON Schema of matrix.yaml, for editors."""
+    from harness.matrix.json_schema import schema_text
+
+    show(schema_text().rstrip())

@@ -1,0 +1,1 @@
+"""Set up, examine and tidy a project and its machine."""

@@ -1,0 +1,1 @@
+"""Tables and pages made from a plan and its results."""

@@ -1,0 +1,117 @@
+"""An engine's page: each build with its measurements, failures and forecasts."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from harness.report.escape import block, code, table, text
+from harness.report.grid import Entry, Row, Square
+from harness.report.parts import GENERATED, column_heading, marked, remark_text
+from harness.report.wording import Label, entry_label
+
+_PAGE_BYTES = 300_000
+_LINES_A_TABLE = 400
+
+
+def engine_pages(engine: str, rows: Sequence[Row]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the pages by name, and a link to each build's section by its id."""
+    pages: list[list[str]] = [[]]
+    links: dict[str, str] = {}
+    size = 0
+    for row in rows:
+        for part in _section(row):
+            if size > _PAGE_BYTES:
+                pages.append([])
+                size = 0
+            links.setdefault(row.variant.id, f"{_name(engine, len(pages))}#{_anchor(row)}")
+            pages[-1].append(part)
+            size += len(part.encode())
+    numbers = range(1, len(pages) + 1)
+    others = "".join(f" · [page {n}]({_name(engine, n)})" for n in numbers) if pages[1:] else ""
+    summary = text(rows[0].variant.recipe.spec.summary)
+    head = (
+        f"{GENERATED}\n# {text(engine)}\n\n{summary} [Support matrix and legend](README.md){others}"
+    )
+    return {_name(engine, n): "\n\n".join([head, *pages[n - 1]]) + "\n" for n in numbers}, links
+
+
+def _name(engine: str, number: int) -> str:
+    return f"{engine}.md" if number == 1 else f"{engine}.page{number}.md"
+
+
+def _anchor(row: Row) -> str:
+    return re.sub(r"[^\w-]", "", row.variant.id)  # as GitHub derives it from the heading
+
+
+def _section(row: Row) -> Iterator[str]:
+    notes = dict.fromkeys(note for cell in row.cells for note in cell.notes)
+    about = [f"{text(row.title)}. Image {code(row.cells[0].image.name)}.", *map(text, notes)]
+    yield f"## {text(row.variant.id)}\n\n{' '.join(about)}"
+    results = [
+        (square, entry)
+        for square in row.squares.values()
+        for entry in square.entries
+        if entry.result
+    ]
+    header = ["Device", "Model", "Result", "Load, s", "Tokens/s", "Runtime", "Date"]
+    for start in range(0, len(results), _LINES_A_TABLE):
+        yield table(
+            header, [_measurement(*pair) for pair in results[start : start + _LINES_A_TABLE]]
+        )
+    yield from dict.fromkeys(filter(None, (_found(square, entry) for square, entry in results)))
+    yield from filter(None, (_trouble(square, entry) for square, entry in results))
+    unmeasured = [square for square in row.squares.values() if square.having("not-run")]
+    if unmeasured:
+        yield table(["Not run on", "Expect", "Why", "Fix"], map(_forecast, unmeasured))
+
+
+def _measurement(square: Square, entry: Entry) -> list[str]:
+    result = entry.result
+    assert result is not None
+    device = text(square.column.title) + (f", driver {result.driver}" if result.driver else "")
+    figures = [
+        f"{value:,g}" if value else "" for value in (result.load_seconds, result.tokens_per_second)
+    ]
+    model = text(entry.cell.model.name) if entry.cell.model else ""
+    return [
+        device,
+        model,
+        marked(entry_label(entry)),
+        *figures,
+        result.runtime or "",
+        text(result.date[:10]),
+    ]
+
+
+def _found(square: Square, entry: Entry) -> str | None:
+    result = entry.result
+    if result is None or not (result.versions or result.provenance):
+        return None
+    facts = [f"{name} {value}" for name, value in result.versions.items()]
+    facts += [f"{name}: {value}" for name, value in result.provenance.items()]
+    facts += [f"CPU: {result.cpu}"] if result.cpu and not result.gpu else []
+    return f"As found on {text(square.column.title)}: {text('; '.join(facts))}."
+
+
+def _trouble(square: Square, entry: Entry) -> str | None:
+    result, remark = entry.result, remark_text(entry)
+    if result is None or not remark:
+        return None
+    parts = [f"**{text(entry.cell.id)} on {text(square.column.title)}.** {remark}"]
+    if result.log_excerpt:
+        parts.append(
+            f"<details><summary>Log</summary>\n\n{block(result.log_excerpt)}\n\n</details>"
+        )
+    return "\n\n".join([*parts, *([block(result.rerun, "sh")] if result.rerun else [])])
+
+
+def _forecast(square: Square) -> list[str]:
+    if square.forecast is None:
+        return [column_heading(square.column), marked(Label("not-run", "not run")), "", ""]
+    answer = square.forecast.answer
+    label = Label("forecast", answer.failure_class or answer.verdict, square.forecast.basis)
+    return [
+        column_heading(square.column),
+        marked(label),
+        text(answer.reason),
+        text(answer.fix or ""),
+    ]

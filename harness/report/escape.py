@@ -1,0 +1,35 @@
+"""Write any text into markdown so that it stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_ACTIVE = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=\bwww)\.")
+
+
+def text(value: object) -> str:
+    flat = " ".join(str(value).split())
+    return _ACTIVE.sub(r"\\\g<0>", flat.translate(_ENTITIES))
+
+
+def _fence(value: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", value))])
+
+
+def code(value: str) -> str:
+    """A code span. One that holds markup is escaped text instead, which no renderer misreads."""
+    flat = " ".join(value.split())
+    if re.search(r"[<>|`]", flat):
+        return f"<code>{text(flat)}</code>"
+    return f"`{flat}`" if flat else ""
+
+
+def block(value: str, language: str = "text") -> str:
+    fence = _fence(value, 3)
+    return f"{fence}{language}\n{value.rstrip()}\n{fence}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], centred_from: int = 99) -> str:
+    """Lay out cells that are already markdown."""
+    rule = [":-:" if index >= centred_from else "---" for index in range(len(header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -1,0 +1,245 @@
+"""The support table as data: builds by devices, with every verdict and its basis."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from harness.compat.archlist import parse_target
+from harness.compat.gpus import Card, model_name
+from harness.compat.predict import judge, predict
+from harness.compat.profile import Answer
+from harness.compat.versions import branch
+from harness.matrix.cell import Cell, ListedGpu, Plan
+from harness.recipes.profile import profile_of
+from harness.recipes.variant import Variant
+from harness.results.expectation import judged
+from harness.results.inspection import Inspection
+from harness.results.record import Result, cpu_slug, gpu_slug
+from harness.results.store import Records
+from harness.vocabulary import Basis, Status
+
+
+@dataclass(frozen=True)
+class Column:
+    """A GPU model on a driver branch; with no card, the CPU."""
+
+    card: Card | None = None
+    driver: str | None = None
+    cpu_level: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return gpu_slug(self.card.name, self.driver) if self.card else cpu_slug(self.cpu_level)
+
+    @property
+    def title(self) -> str:
+        return self.card.name if self.card else "CPU"
+
+    @property
+    def subtitle(self) -> str:
+        capability = self.card and self.card.capability and f"sm_{self.card.capability.compact}"
+        driver = self.driver and f"driver {branch(self.driver)}"
+        return ", ".join(part for part in (capability, driver, self.cpu_level) if part)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    answer: Answer
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One cell on one device."""
+
+    cell: Cell
+    result: Result | None = None
+    stale: bool = False  # the result is for an older image
+    prediction: Answer | None = None  # by the rules alone, for the measured driver
+
+    @property
+    def status(self) -> Status:
+        return self.result.status if self.result and not self.stale else "not-run"
+
+    @property
+    def bears_out(self) -> bool | None:
+        """Whether the measurement agrees with the prediction; None where either is missing."""
+        result, answer = self.result, self.prediction
+        if result is None or answer is None or answer.verdict == "unknown":
+            return None
+        if result.status == "pass":
+            jit = answer.verdict == "runs-jit"
+            return answer.verdict in ("runs", "runs-jit") and result.jit in (None, jit)
+        return answer.failure_class is not None and answer.failure_class in (
+            result.failure_class,
+            result.cause,
+        )
+
+
+@dataclass(frozen=True)
+class Square:
+    """One build on one device, over all its models."""
+
+    column: Column
+    entries: tuple[Entry, ...]
+    forecast: Forecast | None
+
+    def having(self, status: Status) -> list[Entry]:
+        return [entry for entry in self.entries if entry.status == status]
+
+
+@dataclass(frozen=True)
+class Row:
+    variant: Variant
+    cells: tuple[Cell, ...]
+    squares: dict[str, Square]  # by column key, for the columns that apply
+    inspection: Inspection | None
+
+    @property
+    def title(self) -> str:
+        variant = self.variant
+        parts = [variant.source.label if variant.source else variant.version]
+        parts.append(f"CUDA {variant.cuda}" if variant.uses_gpu else "CPU")
+        parts += [f"torch {variant.torch}"] if variant.torch else []
+        parts += [f"arch {variant.arch_list}"] if variant.arch_list else []
+        return ", ".join([*parts, *(f"{axis} {value}" for axis, value in variant.extras)])
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: tuple[Column, ...]
+    rows: tuple[Row, ...]
+    pruned: tuple[Cell, ...]
+    unplanned: int  # stored results whose cells are no longer in the matrix
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [
+            entry
+            for row in self.rows
+            for square in row.squares.values()
+            for entry in square.entries
+        ]
+
+    @property
+    def engines(self) -> dict[str, list[Row]]:
+        rows: dict[str, list[Row]] = {}
+        for row in self.rows:
+            rows.setdefault(row.variant.recipe.name, []).append(row)
+        return rows
+
+
+def build_grid(plan: Plan, records: Records) -> Grid:
+    cells = {cell.id: cell for cell in plan.cells}
+    results = [result for result in records.of(Result) if result.cell in cells]
+    columns = _columns(plan, results)
+    found: dict[tuple[str, str], list[Result]] = {}
+    for result in results:
+        found.setdefault((result.cell, result.device), []).append(result)
+    inspections = {inspection.image: inspection for inspection in records.of(Inspection)}
+    by_variant: dict[str, list[Cell]] = {}
+    for cell in plan.cells:
+        by_variant.setdefault(cell.variant.id, []).append(cell)
+    rows = [
+        _row(own, columns, found, inspections.get(own[0].image.name)) for own in by_variant.values()
+    ]
+    return Grid(columns, tuple(rows), plan.pruned, len(records.of(Result)) - len(results))
+
+
+def _columns(plan: Plan, results: Sequence[Result]) -> tuple[Column, ...]:
+    seen = sorted({(r.gpu, r.driver or "", r.compute_capability or "") for r in results if r.gpu})
+    found = [
+        Column(Card(model_name(gpu), parse_target(cc).arch if cc else None), driver or None)
+        for gpu, driver, cc in seen
+    ]
+    columns = []
+    if any(not cell.variant.uses_gpu for cell in plan.cells):
+        levels = sorted({result.cpu_level for result in results if not result.gpu}, key=str)
+        columns += [Column(cpu_level=level) for level in levels or [None]]
+    if any(cell.variant.uses_gpu for cell in plan.cells):
+        columns += [column for gpu in plan.gpus for column in _listed(gpu, found)] + found
+        columns += [] if plan.gpus or found else [Column(Card("GPU", None))]
+    by_key: dict[str, Column] = {}
+    for column in columns:
+        by_key.setdefault(column.key, column)
+    return tuple(by_key.values())
+
+
+def _listed(gpu: ListedGpu, found: Iterable[Column]) -> list[Column]:
+    """A listed GPU with no driver takes the drivers that it was measured on."""
+    name = model_name(gpu.card.name).lower()
+    same = [column for column in found if column.title.lower() == name]
+    if gpu.driver is None and same:
+        return same
+    card = same[0].card if same and gpu.card.capability is None else gpu.card
+    return [Column(card, gpu.driver)]
+
+
+def _row(
+    cells: list[Cell],
+    columns: Iterable[Column],
+    found: dict[tuple[str, str], list[Result]],
+    inspection: Inspection | None,
+) -> Row:
+    variant = cells[0].variant
+    squares = {
+        column.key: Square(
+            column,
+            tuple(_entry(cell, column, found.get((cell.id, column.key), [])) for cell in cells),
+            forecast(variant, inspection, column),
+        )
+        for column in columns
+        if (column.card is not None) == variant.uses_gpu
+    }
+    return Row(variant, tuple(cells), squares, inspection)
+
+
+def forecast(variant: Variant, inspection: Inspection | None, column: Column) -> Forecast | None:
+    """Say what is known without a measurement: from the built image if there is one."""
+    if inspection and inspection.status == "fail":
+        verdict = Answer(
+            "fails" if inspection.built else "unbuildable",
+            str(inspection.evidence),
+            inspection.failure_class,
+            inspection.remedy,
+        )
+        return Forecast(verdict, "inspected")
+    if column.card is None or column.card.capability is None:
+        return None
+    if inspection and inspection.groups:
+        return Forecast(
+            judge(inspection.coverage, profile_of(variant), column.card, column.driver), "inspected"
+        )
+    return Forecast(predict(profile_of(variant), column.card, column.driver), "predicted")
+
+
+def _entry(cell: Cell, column: Column, results: list[Result]) -> Entry:
+    def is_current(result: Result) -> bool:
+        return result.image == cell.image.name or (
+            cell.image.floating and result.image.startswith(cell.image.stem[:100])
+        )
+
+    results = [judged(cell, result) for result in results if result.status != "not-run"]
+    if not results:
+        return Entry(cell)
+    # Where runtimes disagree, the bad news is what a reader needs.
+    result = max(
+        results,
+        key=lambda r: (
+            r.measured,
+            is_current(r),
+            not r.expected,
+            r.status == "fail",
+            r.date,
+            r.runtime,
+        ),
+    )
+    if not is_current(result):
+        return Entry(cell, result, stale=True) if result.measured else Entry(cell)
+    compared = column.card and result.basis == "measured"
+    prediction = (
+        predict(profile_of(cell.variant), column.card, result.driver)
+        if compared and column.card
+        else None
+    )
+    return Entry(cell, result, prediction=prediction)

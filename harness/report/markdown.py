@@ -1,0 +1,99 @@
+"""reports/README.md: the support matrix, builds by devices."""
+
+from collections.abc import Iterator, Sequence
+
+from harness.report.engine_page import engine_pages
+from harness.report.escape import code, table, text
+from harness.report.grid import Column, Grid, Row, Square
+from harness.report.parts import GENERATED, column_heading, marked, remark_text
+from harness.report.wording import prediction_score, square_label
+
+# GitHub stops rendering markdown near half a megabyte.
+_OVERVIEW_SQUARES = 1500
+_MAX_FOOTNOTES = 150
+_MAX_PRUNED = 50
+LEGEND = """\
+**Bold, with a mark, is measured** on that device and driver branch: ✅ the right answer came from \
+it, ❌ it failed, ❎ it failed as the matrix expects, ❗ it passed where a failure is expected. \
+⚠️ is a fault of the harness or its machine, and says nothing of the build.
+
+*Italics were not run.* They show what is *inspected* (read from the built binary) or \
+*predicted* (from rules). `runs-jit` means that the driver first compiles PTX. *Stale* results \
+are for an older image."""
+
+
+def markdown_pages(grid: Grid, repro_rows: Sequence[Sequence[str]] = ()) -> dict[str, str]:
+    """Return every page of the report, by its path under the reports folder."""
+    pages: dict[str, str] = {}
+    links: dict[str, str] = {}
+    for engine, rows in grid.engines.items():
+        own_pages, own_links = engine_pages(engine, rows)
+        pages |= own_pages
+        links |= own_links
+    return {"README.md": "\n\n".join(_overview(grid, links, repro_rows)) + "\n", **pages}
+
+
+def _overview(
+    grid: Grid, links: dict[str, str], repro_rows: Sequence[Sequence[str]]
+) -> Iterator[str]:
+    yield f"{GENERATED}\n# Support matrix"
+    yield LEGEND
+    if score := prediction_score(grid):
+        yield score
+    notes: list[str] = []
+    for engine, rows in grid.engines.items():
+        yield f"## [{text(engine)}]({engine}.md)"
+        room = max(1, _OVERVIEW_SQUARES // len(grid.engines) // len(grid.columns))
+        yield overview_table(rows[:room], grid.columns, links, notes)
+        if rows[room:]:
+            yield f"{len(rows) - room:,} more builds are on [the engine's pages]({engine}.md)."
+    if repro_rows:
+        yield "## Reproduced bugs"
+        yield table(["Bug", "Verdict", "Level", "On"], repro_rows)
+    if grid.pruned:
+        yield "## Set aside"
+        yield _pruned_table(grid)
+    if grid.unplanned:
+        yield f"{grid.unplanned} stored results belong to cells that are no longer in the matrix."
+    if notes:
+        yield "\n".join(f"[^{number}]: {note}" for number, note in enumerate(notes, 1))
+
+
+def overview_table(
+    rows: Sequence[Row], columns: Sequence[Column], links: dict[str, str], notes: list[str]
+) -> str:
+    shown = [column for column in columns if any(column.key in row.squares for row in rows)]
+    body = [
+        [
+            f"[{text(row.title)}]({links[row.variant.id]})",
+            *(_square(row.squares.get(column.key), notes) for column in shown),
+        ]
+        for row in rows
+    ]
+    return table(["Build", *map(column_heading, shown)], body, centred_from=1)
+
+
+def _square(square: Square | None, notes: list[str]) -> str:
+    if square is None:
+        return ""
+    references = ""
+    said = set()
+    for entry in square.entries:
+        remark = remark_text(entry)
+        if remark and remark not in said and entry.result and len(notes) < _MAX_FOOTNOTES:
+            said.add(remark)
+            rerun = f" Rerun: {code(entry.result.rerun)}" if entry.result.rerun else ""
+            notes.append(f"{code(entry.cell.id)} on {text(square.column.title)}. {remark}{rerun}")
+            references += f"[^{len(notes)}]"
+    return marked(square_label(square), references)
+
+
+def _pruned_table(grid: Grid) -> str:
+    rows = [
+        [code(cell.id), cell.obstacle.failure_class, text(cell.obstacle.reason)]
+        for cell in grid.pruned[:_MAX_PRUNED]
+        if cell.obstacle
+    ]
+    more = len(grid.pruned) - len(rows)
+    rest = f"\n\n`gguf-matrix plan` lists {more:,} more." if more else ""
+    return table(["Cell", "Class", "Why it is not built"], rows) + rest

@@ -1,0 +1,111 @@
+"""The words for each state of a square, shared by every kind of report."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harness.report.grid import Entry, Grid, Square
+from harness.vocabulary import Basis
+
+Kind = Literal["pass", "fail", "known", "surprise", "error", "stale", "forecast", "not-run"]
+MARKS: dict[Kind, str] = {"pass": "✅", "fail": "❌", "known": "❎", "surprise": "❗", "error": "⚠️"}
+
+
+@dataclass(frozen=True)
+class Label:
+    kind: Kind
+    text: str
+    detail: str = ""
+    basis: Basis | None = None
+
+
+def entry_label(entry: Entry) -> Label:
+    result = entry.result
+    if result is None:
+        return Label("not-run", "not run")
+    said = (
+        str(result.failure_class)
+        if result.status == "fail"
+        else "pass (JIT)"
+        if result.jit
+        else result.status
+    )
+    if entry.stale:
+        return Label("stale", "stale", f"was {said}")
+    if result.status == "error":
+        return Label("error", "error")
+    if result.status == "pass":
+        kind: Kind = "pass" if result.expected else "surprise"
+        return Label(kind, said, "" if result.expected else "unexpected", result.basis)
+    details = [
+        "known" if result.expected else "",
+        "inspected" if result.basis == "inspected" else "",
+    ]
+    return Label(
+        "known" if result.expected else "fail", said, ", ".join(filter(None, details)), result.basis
+    )
+
+
+def square_label(square: Square) -> Label:
+    """The worst news among the models. It is a pass only if every one of them passed."""
+    labels = [entry_label(entry) for entry in square.entries]
+    order: tuple[Kind, ...] = ("fail", "surprise", "known", "error")
+    worst = next((label for kind in order for label in labels if label.kind == kind), None)
+    passed = [label for label in labels if label.kind == "pass"]
+    if worst or len(passed) == len(labels):
+        label = worst or passed[0]
+        alike = sum(other.kind == label.kind for other in labels)
+        count = f"{alike} of {len(labels)} models" if len(labels) > 1 else ""
+        return Label(
+            label.kind, label.text, ", ".join(filter(None, (label.detail, count))), label.basis
+        )
+    if passed:
+        return Label("not-run", "partly run", f"{len(passed)} of {len(labels)} models passed")
+    stale = next((label for label in labels if label.kind == "stale"), None)
+    if square.forecast:
+        answer, basis = square.forecast.answer, square.forecast.basis
+        detail = f"{basis}; stale, {stale.detail}" if stale else basis
+        return Label("forecast", answer.failure_class or answer.verdict, detail, basis)
+    return stale or labels[0]
+
+
+def prediction_score(grid: Grid) -> str | None:
+    compared = [agrees for entry in grid.entries if (agrees := entry.bears_out) is not None]
+    if not compared:
+        return None
+    return f"Measurements on GPUs bear out {sum(compared)} of {len(compared)} predictions."
+
+
+def contradiction(entry: Entry) -> str | None:
+    if entry.bears_out is not False or entry.prediction is None:
+        return None
+    predicted = entry.prediction.failure_class or entry.prediction.verdict
+    return f"This contradicts the prediction ({predicted}); the measurement stands."
+
+
+def remarks(entry: Entry) -> list[tuple[str, str | None]]:
+    """Return what a reader should know about an entry, as (sentence, quoted log line or None)."""
+    result = entry.result
+    if result is None or entry.stale:
+        return []
+    found: list[tuple[str, str | None]] = []
+    known = entry.cell.known_failure(result.gpu, result.driver, result.cpu_level)
+    if result.status == "error":
+        found.append((f"The harness could not run it: {result.summary}", None))
+    if result.status == "fail":
+        quoted = result.evidence if result.evidence != result.summary else None
+        found += [
+            (f"{result.failure_class}: {result.summary}.", quoted),
+            (result.remedy or "", None),
+        ]
+    if known and result.measured:
+        wanted = known.failure_class or "a failure"
+        lead = "A known failure." if result.expected else f"The matrix expects {wanted}."
+        found.append((f"{lead} {known.reason or ''}".strip(), None))
+    if result.overflow_fault:
+        found.append(
+            (
+                f"No clean stop at the end of the context: {result.overflow_fault}.",
+                None,
+            )
+        )
+    return [*found, *([(text, None)] if (text := contradiction(entry)) else [])]

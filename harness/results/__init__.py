@@ -1,0 +1,1 @@
+"""Stored results and the operations on sets of them."""

@@ -1,0 +1,30 @@
+"""Compare a result with what the matrix expects of its cell."""
+
+from collections.abc import Iterable
+
+from harness.matrix.cell import Cell
+from harness.results.record import Result
+
+
+def is_expected(cell: Cell, result: Result) -> bool:
+    """True for a pass where no failure is known, and for a known failure of the right class."""
+    known = cell.known_failure(result.gpu, result.driver, result.cpu_level)
+    if result.status == "fail":
+        return known is not None and known.failure_class in (None, result.failure_class)
+    return result.status == "pass" and known is None
+
+
+def judged(cell: Cell, result: Result) -> Result:
+    """The matrix may have changed its mind since the result was stored."""
+    expected = is_expected(cell, result)
+    return (
+        result if expected == result.expected else result.model_copy(update={"expected": expected})
+    )
+
+
+def exit_code(results: Iterable[Result]) -> int:
+    results = list(results)
+    if any(result.measured and not result.expected for result in results):
+        return 1
+    nothing_ran = not any(result.measured for result in results)
+    return 3 if nothing_ran or any(result.status == "error" for result in results) else 0

@@ -1,0 +1,100 @@
+"""The stored result of one cell on one GPU and driver. docs/results.md describes each field."""
+
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.compat.gpus import model_name
+from harness.compat.versions import branch
+from harness.naming import slug
+from harness.vocabulary import Basis, FailureClass, Status
+
+OVERFLOW_CHECK = "context overflow"
+Identifier = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]*$", max_length=250)]
+Driver = Annotated[str, Field(pattern=r"^\d{1,4}(\.\d{1,4})*$")]
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Record(BaseModel):
+    # Unknown fields are kept, so that merging never loses what a later release wrote.
+    model_config = ConfigDict(frozen=True, extra="allow", validate_by_name=True, defer_build=True)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class Check(Record):
+    name: str
+    status: Literal["pass", "fail", "skipped"]
+    detail: str = ""
+
+
+class Result(Record):
+    format: Literal["gguf-matrix/result"] = "gguf-matrix/result"
+    version: Literal[1] = 1
+    cell: Identifier
+    image: Identifier
+    status: Status
+    expected: bool = False
+    basis: Basis | None = None
+    failure_class: FailureClass | None = Field(None, alias="class")
+    cause: FailureClass | None = None
+    runtime: Identifier | None = None
+    gpu: str | None = None
+    compute_capability: Annotated[str, Field(pattern=r"^\d{1,2}\.\d$")] | None = None
+    driver: Driver | None = None
+    cpu: str | None = None
+    cpu_level: Identifier | None = None
+    date: str = Field(default_factory=now)
+    summary: str | None = None
+    evidence: str | None = None
+    remedy: str | None = None
+    rerun: str | None = None
+    jit: bool | None = None
+    load_seconds: float | None = None
+    tokens_per_second: float | None = None
+    checks: list[Check] = []
+    axes: dict[str, str | None] = {}
+    model_sha256: str | None = None
+    versions: dict[str, str] = {}
+    provenance: dict[str, str] = {}
+    log_excerpt: str | None = None
+    fingerprint: str | None = None
+    harness: str | None = None
+
+    @property
+    def measured(self) -> bool:
+        return self.status in ("pass", "fail")
+
+    @property
+    def device(self) -> str:
+        return gpu_slug(self.gpu, self.driver) if self.gpu else cpu_slug(self.cpu_level)
+
+    @property
+    def path(self) -> PurePosixPath:
+        """Where it is stored, which is also its key."""
+        name = f"{self.device}.{self.runtime or 'none'}.json"
+        return PurePosixPath("results", self.cell, name)
+
+    @property
+    def overflow_fault(self) -> str | None:
+        failed = (c.detail for c in self.checks if c.name == OVERFLOW_CHECK and c.status == "fail")
+        return next(failed, None)
+
+    def rank(self) -> tuple[int, ...]:
+        """A result never replaces one of higher rank."""
+        return ({"not-run": 0, "error": 1}.get(self.status, 2),)
+
+
+def cpu_slug(level: str | None) -> str:
+    """CPUs are told apart by instruction set, which decides whether a build runs."""
+    return f"cpu-{level}" if level else "cpu"
+
+
+def gpu_slug(gpu: str, driver: str | None) -> str:
+    return f"{slug(model_name(gpu))[:60] or 'gpu'}-r{branch(driver) if driver else 0}"

@@ -1,0 +1,117 @@
+"""A reports folder: one JSON file for each record, each written whole or not at all."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from harness.errors import InputError
+from harness.files import decode, read_input, write_atomically
+from harness.results.inspection import Inspection
+from harness.results.record import Result
+
+MAX_RECORD_BYTES = 4 << 20
+Stored = Result | Inspection
+FORMATS: dict[str, type[Stored]] = {
+    "gguf-matrix/result": Result,
+    "gguf-matrix/inspection": Inspection,
+}
+RECORD_GLOBS = ("results/*/*.json", "inspections/*.json")
+_S = TypeVar("_S", bound=Stored)
+
+
+class NewerFormat(InputError):
+    """The record is sound, but a later release wrote it. It must not be overwritten."""
+
+
+@dataclass
+class Records:
+    items: list[Stored] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def of(self, kind: type[_S]) -> list[_S]:
+        return [item for item in self.items if isinstance(item, kind)]
+
+    def add(self, name: str, content: bytes | Path) -> None:
+        try:
+            data = read_input(content, MAX_RECORD_BYTES) if isinstance(content, Path) else content
+            self.items.append(parse_record(data, name))
+        except InputError as error:
+            self.problems.append(str(error))
+
+
+def parse_record(data: bytes, name: str) -> Stored:
+    try:
+        fields = json.loads(decode(data))
+        kind, version = FORMATS[fields["format"]], fields["version"]
+        if version > 1:
+            raise NewerFormat(
+                f"{name} has format version {version}. Upgrade gguf-matrix to read it."
+            )
+        return kind.model_validate(fields)
+    except NewerFormat:
+        raise
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+    except (ValueError, RecursionError):
+        cause = "not valid JSON"
+    except (KeyError, TypeError):
+        cause = "not a gguf-matrix record"
+    raise InputError(f"{name} is damaged ({cause}). Delete it, or run its cell again.")
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def load(self) -> Records:
+        records = Records()
+        for path in sorted(path for glob in RECORD_GLOBS for path in self.folder.glob(glob)):
+            records.add(str(path), path)
+        return records
+
+    def get(self, key: PurePosixPath, kind: type[_S]) -> _S | None:
+        path = self.folder / key
+        try:
+            found = parse_record(read_input(path, MAX_RECORD_BYTES), str(path))
+        except NewerFormat:
+            raise
+        except InputError:
+            return None
+        return found if isinstance(found, kind) else None
+
+    def save(self, record: Stored) -> bool:
+        """Store a fresh record, unless a stronger one has its place. Return whether it was."""
+        with self.locked():
+            earlier = self.get(record.path, type(record))
+            if earlier is not None and earlier.rank() > record.rank():
+                return False
+            self.write(record)
+        return True
+
+    def write(self, record: Stored) -> None:
+        text = json.dumps(record.as_json(), indent=2, ensure_ascii=False)
+        write_atomically(self.folder / record.path, text + "\n")
+
+    def log_path(self, name: str) -> Path:
+        """Logs hold local paths, so they stay out of version control."""
+        write_atomically(self.folder / "logs" / ".gitignore", "*\n")
+        return self.folder / "logs" / f"{name}.log"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Lock the folder itself, which leaves no lock file to be committed."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Take cells through the stages: build, prepare, run, record."""
