@@ -1,0 +1,59 @@
+version: 1
+summary: Today's ktransformers. Its CPU experts compute on a GGUF's weights.
+repository: https://github.com/kvcache-ai/ktransformers
+models:
+  architectures: [qwen2moe, qwen3moe, deepseek2, glm4moe]
+
+options:
+  extension:
+    default: avx2
+    choices: [avx2, avx512_base, avx512_vnni, avx512_vbmi, avx512_bf16, amx]
+    help: Which of the wheel's compiled extensions to load.
+
+builds:
+  wheel:
+    devices: cpu
+    axes: [python]
+    defaults: {python: 3.11}
+    # The extension needs none of the wheel's dependencies, which include a CUDA torch.
+    wheel: kt-kernel
+    conda: [libstdcxx]
+    pip: [numpy, gguf==0.17.1]
+    releases:
+      - version: 0.7.2
+        sha256:
+          - 23dc85058bd88eecc1452274b986c82625e182f9323fb8b647b8d42517c69801
+          - 6345965091e3e562e21871ace08bd1d1228672ea433ad74ceafd4ae8a633eb80
+      - version: 0.7.0
+        sha256:
+          - 5bfdd8884f44f7bdc3f6c9db7e309bff4cff86d44454399878cd4391053da674
+          - 41999f45c9c8b9e750337b15117e651e5c443c83b540cd2a9d9dde43149d279e
+      - version: 0.6.4
+        sha256:
+          - 2734c6b18d792fc8608d71659113464ad09f36282633eb3dbb2f7873f672145b
+          - 81287b4c5b23be5a4824023bcec4eebbb17bcc31264cf30eee597dc1fa0edf11
+      - version: 0.6.3
+        sha256:
+          - bc0cd2e040656ca6ee581073b962ef3c8304c1cc19f5e5fc321fdf8c56796526
+          - 3ac9a302b014a7f4f6a763417029f4776a4d20439e33c26da41778b3ff2a62b3
+      - version: 0.6.1
+        sha256:
+          - a7fde0763b9ed2f7f764368eda47550faba9703909c99cd01d2fc7efb968f8c3
+          - d5af7acdab1b5b76b7e7f69428db030486d7a0fb212123ff76a56c1944730770
+      - {version: 0.5.3, sha256: be26ad2b49adeae0b38f69c183a4b38028dedc34ba840d4289a06ea9bac2bc13}
+
+  source:
+    devices: cpu
+    axes: [python, gcc, source]
+    defaults: {python: 3.11}
+    releases: [{version: own}]
+    version_pattern: own
+    conda: [libhwloc, libnuma]
+    pip: [numpy, gguf==0.17.1, setuptools, wheel]
+    tools: [libhwloc, libnuma, pkg-config]
+    script: build.sh
+
+run:
+  probe: {command: [python, "{{ recipe }}/check_experts.py", "{{ model }}", "{{ extension }}"]}
+
+report_packages: [kt-kernel]

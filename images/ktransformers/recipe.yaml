@@ -1,0 +1,62 @@
+version: 1
+summary: The 0.2 line, compiled for the cell's CUDA, torch and arch list.
+repository: https://github.com/kvcache-ai/ktransformers
+pythons: [3.10, 3.12]
+models:
+  # Its DeepseekV2 and V3, and Qwen2Moe. Mixtral files say `llama`, like dense models; force those.
+  architectures: [qwen2moe, deepseek2]
+floor:
+  compute_capability: 8.0
+  reason: its Marlin kernel is left out of device code below 8.0.
+
+options:
+  depth:
+    default: operator
+    choices: [operator, server]
+    shown: true
+    help: operator runs the CUDA extension alone; server needs flash-attn, which compiles for hours.
+
+builds:
+  operator: &build
+    when: {depth: operator}
+    devices: cuda
+    axes: [arch_list, torch, python, gcc, toolkit, source]
+    defaults: {cuda: 12.4, torch: 2.6.0, python: 3.12, arch_list: "8.0;8.6;8.9;9.0+PTX"}
+    releases:
+      - {version: 0.2.1.post1, sha256: 079ee36fbefe1280455f6cb2d9afaf840a9fed350acecdcf94f03b113aa94199}
+      - {version: 0.2.1, sha256: 164738512d6ac949a36481edb5334df3e4701d108b5b6f7a3a36c0938fc120fb}
+    sdist: {name: ktransformers}
+    omit: [doc]
+    pip: [setuptools, numpy]
+    pip_no_deps: [gguf==0.17.1, pyyaml]
+    script: build_operator.sh
+    files: [toolchain.sh]
+    binaries: [app/python/KTransformersOps*.so]
+    arch_list_reader: torch
+
+  server:
+    <<: *build
+    when: {depth: server}
+    axes: [arch_list, torch, python, gcc, toolkit, source, cpu_isa]
+    extra_sdists:
+      - {name: flash-attn, version: 2.8.3, sha256: 1e71dd64a9e0280e0447b8a0c2541bad4bf6ac65bdeaa2f90e51a9e57de0370d}
+    pip:
+      [transformers==4.43.2, accelerate, blessed, colorlog, einops, fastapi, fire, "langchain<1",
+       packaging, protobuf, psutil, sentencepiece, setuptools, sqlalchemy, uvicorn, wheel]
+    pip_no_deps: []
+    script: build_server.sh
+
+run:
+  - when: {depth: operator}
+    probe: {command: [python, "{{ recipe }}/check_operators.py", "{{ model }}"]}
+  - server:
+      command:
+        [python, -m, ktransformers.server.main, --host, "{{ host }}", --port, "{{ port }}",
+         --model_path, "{{ config }}", --gguf_path, "{{ model_folder }}", --cpu_infer, 3,
+         --cache_lens, "{{ context }}", --max_new_tokens, 128, --temperature, 0.01,
+         --repetition_penalty, 1]
+      ready: /v1/models
+      routes: [openai-chat, openai-completions, ollama-generate]
+    gpu_log: 'loading \S+ to cuda'
+
+report_packages: [ktransformers, flash-attn, transformers]

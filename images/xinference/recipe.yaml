@@ -1,0 +1,72 @@
+version: 1
+summary: The server with its xllamacpp back end. The index has that for CPUs only.
+repository: https://github.com/xorbitsai/inference
+pythons: [3.10, 3.13]
+
+builds:
+  wheel: &build
+    devices: cpu
+    axes: [torch, python]
+    defaults: {torch: 2.9.1, python: 3.11}
+    wheel: xinference
+    # Left to pip, its dependencies would bring a CUDA torch.
+    conda: ["torchvision=*=cpu*"]
+    pip:
+      - "xinference=={{ version }}"
+      - "{{ 'xllamacpp' if not sha256 }}"
+    releases:
+      - version: 4.1.0
+        sha256: 40dd71d79e85a86f85c0d8b435fe51111fcf2c09227350d4a452229709528f2d
+        pip: [xllamacpp==2026.10.11549]
+      - version: 1.5.0.post2
+        sha256: 63360bcb12ea60d1d9a0cab1c346db020f7ec486bd7420f26f05bfc232ae7ae9
+        # It answers 500 unless llama_cpp can be imported, although xllamacpp does the work.
+        conda: [llama-cpp-python=0.3.16, "llama.cpp=*=cpu*"]
+        pip: [xllamacpp==0.1.14, xoscar==0.6.2, diskcache]
+
+  source:
+    <<: *build
+    axes: [torch, python, source]
+    wheel: null
+    releases: [{version: own}]
+    version_pattern: own
+    # The release brings the dependencies; the checkout's package then comes first on the path.
+    pip: [xinference==4.1.0, xllamacpp==2026.10.11549]
+    omit: [doc, frontend]
+    script: install.sh
+    compiler: false
+
+run:
+  env:
+    XINFERENCE_AUTH_ADVANCED: "false"
+    XINFERENCE_ENABLE_VIRTUAL_ENV: "0"
+    XINFERENCE_DISABLE_METRICS: "1"
+    XINFERENCE_MODEL_SRC: huggingface
+    HF_HUB_OFFLINE: "1"
+    GRADIO_ANALYTICS_ENABLED: "False"
+  server:
+    command: [xinference-local, --host, "{{ host }}", --port, "{{ port }}"]
+    ready: /status
+    setup:
+      - post: /v1/model_registrations/LLM
+        body:
+          persist: false
+          # The API wants this as a string of JSON; 1.x reads `quantizations`, later ones `quantization`.
+          model: >-
+            {"version": {{ 1 if version.startswith('1.') and version.split('.')[1] | int < 8 else 2 }},
+             "model_name": "model", "model_family": "model", "model_lang": ["en"],
+             "model_ability": {{ (["generate", "chat"] if chat_template else ["generate"]) | tojson }},
+             "context_length": {{ context }}, "chat_template": {{ chat_template | tojson }},
+             "stop": [], "stop_token_ids": [],
+             "model_specs": [{"model_format": "ggufv2", "model_size_in_billions": 1,
+               "quantizations": ["any"], "quantization": "any",
+               "model_file_name_template": {{ model_file | tojson }},
+               "model_uri": {{ model_folder | tojson }}}]}
+      - post: /v1/models
+        body:
+          {model_uid: model, model_name: model, model_type: LLM, model_engine: llama.cpp,
+           model_path: "{{ model }}", n_gpu: null, n_ctx: "{{ context }}", n_parallel: 1}
+    routes: [openai-completions, openai-chat]
+    greedy: {repeat_penalty: 1}
+
+report_packages: [xinference, xllamacpp, xoscar]
