@@ -30,5 +30,15 @@ FAILURE_CLASSES: tuple[FailureClass, ...] = get_args(FailureClass)
 Status = Literal["pass", "fail", "error", "not-run"]
 Basis = Literal["measured", "inspected", "predicted"]
 Verdict = Literal["runs", "runs-jit", "fails", "unbuildable", "unknown"]
+Level = Literal["upstream", "mechanism", "static"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+ReproVerdict = Literal[
+    "reproduced",
+    "confirmed-statically",
+    "not-reproduced",
+    "failed-differently",
+    "control-failed",
+    "could-not-run",
+]
 
 CPU = "cpu"  # the `cuda` value of a cell that uses no GPU

@@ -6,13 +6,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from harness.bundle.manifest import MANIFEST, CarriedImage, Manifest
+from harness.bundle.manifest import MANIFEST, CarriedImage, Manifest, model_key
 from harness.compat.versions import minor_version
 from harness.errors import HarnessError
 from harness.matrix.cell import Cell, Model
 from harness.models.store import ModelFiles
 from harness.naming import digest
 from harness.recipes.image import Image
+from harness.repro.catalog import Repro, load_repro
+from harness.repro.planning import ReproPlan
 from harness.runtimes.host import Borrowed, HostRuntime, extend_python
 from harness.runtimes.machine import own_toolkit, own_torch
 from harness.vocabulary import CPU, FailureClass
@@ -33,13 +35,23 @@ class CarriedRuntime(HostRuntime):
     def cells(self) -> list[Cell]:
         return [self._placed(cell) for cell in self.manifest.cells]
 
+    @property
+    def repros(self) -> list[tuple[Repro, ReproPlan]]:
+        return [
+            (
+                load_repro(self.folder / carried.folder, carried.id),
+                carried.plan.with_cells(self._placed),
+            )
+            for carried in self.manifest.repros
+        ]
+
     def _placed(self, cell: Cell) -> Cell:
         recipe = replace(cell.variant.recipe, folder=self.folder / cell.variant.recipe.folder)
         script = cell.script and replace(cell.script, folder=self.folder / cell.script.folder)
         return replace(cell, variant=replace(cell.variant, recipe=recipe), script=script)
 
     def model(self, model: Model) -> ModelFiles:
-        files = self.manifest.models[model.name]
+        files = self.manifest.models[model_key(model)]
         shards = tuple(self.folder / shard for shard in files.shards)
         return replace(files, shards=shards, config=files.config and self.folder / files.config)
 

@@ -5,10 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from harness.matrix.cell import Cell
+from harness.matrix.cell import Cell, Model
 from harness.models.store import ModelFiles
+from harness.naming import digest
+from harness.repro.planning import ReproPlan
 
 MANIFEST = "bundle.json"
+
+
+def model_key(model: Model) -> str:
+    """A matrix and a repro may give one name to different models."""
+    return digest(model.name, model.spec.model_dump())
 
 
 class CarriedImage(BaseModel):
@@ -19,10 +26,17 @@ class CarriedImage(BaseModel):
     provenance: dict[str, str] = {}
 
 
+class CarriedRepro(BaseModel):
+    id: str
+    folder: Path
+    plan: ReproPlan
+
+
 class Manifest(BaseModel):
     format: Literal["gguf-matrix/bundle"] = "gguf-matrix/bundle"
     version: Literal[1] = 1
     matrix_name: str
     cells: list[Cell]
+    repros: list[CarriedRepro] = []
     images: dict[str, CarriedImage]
     models: dict[str, ModelFiles]

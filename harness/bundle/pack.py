@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.bundle import launcher
-from harness.bundle.manifest import MANIFEST, CarriedImage, Manifest
+from harness.bundle.manifest import MANIFEST, CarriedImage, CarriedRepro, Manifest, model_key
 from harness.bundle.wheels import vendor_engine_packages, vendor_harness
 from harness.errors import HarnessError, InputError
 from harness.files import partial_path
@@ -21,6 +21,8 @@ from harness.models.store import ModelFiles
 from harness.naming import digest
 from harness.recipes.image import Image
 from harness.recipes.source import Source
+from harness.repro.catalog import Repro
+from harness.repro.planning import ReproPlan
 from harness.results.archive import anonymous
 from harness.retry import with_retries
 from harness.run.images import with_sources_fetched
@@ -40,8 +42,14 @@ class PackOptions:
     with_cuda_libraries: bool = False
 
 
-def pack(session: Session, cells: Sequence[Cell], options: PackOptions, output: Path) -> Manifest:
-    for cell in cells:
+def pack(
+    session: Session,
+    cells: Sequence[Cell],
+    repros: Sequence[tuple[Repro, ReproPlan]],
+    options: PackOptions,
+    output: Path,
+) -> Manifest:
+    for cell in (*cells, *(cell for _, plan in repros for cell in plan.cells)):
         if cell.variant.python not in (None, options.python):
             mend = f"Pass that as --python, or set the cell's python to {options.python}."
             raise InputError(
@@ -51,7 +59,7 @@ def pack(session: Session, cells: Sequence[Cell], options: PackOptions, output: 
             raise InputError(f"{cell.id} names a base image, which needs Docker. Leave it out.")
     with scratch_folder() as stage:
         packer = _Packer(session, options, stage, session.store.log_path("bundle"))
-        manifest = packer.stage_all(with_sources_fetched(cells, session.observer))
+        manifest = packer.stage_all(with_sources_fetched(cells, session.observer), repros)
         with session.observer.doing("compressing the bundle"):
             _write_bundle(stage, options.python, output)
     return manifest
@@ -65,7 +73,8 @@ class _Packer:
     log: Path
     folders: dict[Path, Path] = field(default_factory=dict)
 
-    def stage_all(self, cells: Sequence[Cell]) -> Manifest:
+    def stage_all(self, own: Sequence[Cell], repros: Sequence[tuple[Repro, ReproPlan]]) -> Manifest:
+        cells = [*own, *(cell for _, plan in repros for cell in plan.cells)]
         say = self.session.observer.say
         with self.session.observer.doing(
             f"collecting the harness for Python {self.options.python}"
@@ -74,14 +83,22 @@ class _Packer:
                 partial(vendor_harness, self.options.python, self.stage / "lib", self.log), say
             )
         one_of_each = {cell.image.name: cell for cell in cells}
-        models = {cell.model.name: cell.model for cell in cells if cell.model}
+        models = {model_key(_portable_model(c.model)): c.model for c in cells if c.model}
         manifest = Manifest(
             matrix_name=self.session.matrix.name,
             images={name: self.image(cell, cells) for name, cell in one_of_each.items()},
-            models={name: self.model(model) for name, model in models.items()},
-            cells=[self.portable(cell) for cell in cells],
+            models={key: self.model(key, model) for key, model in models.items()},
+            cells=[self.portable(cell) for cell in own],
+            repros=[
+                CarriedRepro(
+                    id=repro.id,
+                    folder=self.folder(repro.folder),
+                    plan=plan.with_cells(self.portable),
+                )
+                for repro, plan in repros
+            ],
         )
-        (self.stage / MANIFEST).write_text(manifest.model_dump_json(), "utf-8")
+        (self.stage / MANIFEST).write_text(manifest.model_dump_json(by_alias=True), "utf-8")
         return manifest
 
     def folder(self, folder: Path) -> Path:
@@ -98,16 +115,19 @@ class _Packer:
         recipe = replace(variant.recipe, folder=self.folder(variant.recipe.folder))
         if image.checkout and source:
             image = replace(image, checkout=replace(image.checkout, origin=source, folder=None))
-        if model:
-            path = model.spec.path and Path(model.spec.path).name
-            model = Model(model.name, model.spec.model_copy(update={"path": path}), Path())
         script = cell.script and replace(cell.script, folder=self.folder(cell.script.folder))
         variant = replace(variant, recipe=recipe, source=source)
-        return replace(cell, variant=variant, image=image, model=model, script=script)
+        return replace(
+            cell,
+            variant=variant,
+            image=image,
+            model=model and _portable_model(model),
+            script=script,
+        )
 
-    def model(self, model: Model) -> ModelFiles:
+    def model(self, key: str, model: Model) -> ModelFiles:
         files = self.session.obtain_model(model)
-        folder = Path("models", model.slug)
+        folder = Path("models", key)
         (self.stage / folder / "config").mkdir(parents=True)
         for shard in files.shards:
             shutil.copyfile(shard, self.stage / folder / shard.name)
@@ -118,18 +138,10 @@ class _Packer:
 
     def image(self, cell: Cell, cells: Sequence[Cell]) -> CarriedImage:
         image, folder = cell.image, Path("images", cell.image.name)
-        (self.stage / folder).mkdir(parents=True)
         as_sources = image.script is not None and self.as_sources(image)
         carried = CarriedImage(env=self.env(image, as_sources), site=self.site(image))
         if as_sources:
-            with scratch_folder() as scratch:
-                fetch = partial(
-                    HostRuntime().sources, with_source_fetched(image), scratch, self.log
-                )
-                (carried_sources := self.stage / folder / "source").mkdir()
-                for tree in with_retries(fetch, self.session.observer.say).iterdir():
-                    shutil.copytree(tree, carried_sources / tree.name, symlinks=True, ignore=_JUNK)
-            return carried.model_copy(update={"source": folder / "source"})
+            return carried.model_copy(update={"source": self.sources(image)})
         if image.script is None:
             return carried
         runtime = self.session.runtime_for(cells, to_run=False)
@@ -145,6 +157,20 @@ class _Packer:
         return carried.model_copy(
             update={"app": folder / "app", "provenance": {"built in": runtime.name}}
         )
+
+    def sources(self, image: Image) -> Path:
+        folder = Path("sources", digest(image.downloads, image.checkout, image.omit))
+        if not (self.stage / folder).exists():
+            (self.stage / folder).mkdir(parents=True)
+            with scratch_folder() as scratch:
+                fetch = partial(
+                    HostRuntime().sources, with_source_fetched(image), scratch, self.log
+                )
+                for tree in with_retries(fetch, self.session.observer.say).iterdir():
+                    shutil.copytree(
+                        tree, self.stage / folder / tree.name, symlinks=True, ignore=_JUNK
+                    )
+        return folder
 
     def as_sources(self, image: Image) -> bool:
         if self.options.form != "auto":
@@ -184,6 +210,11 @@ class _Packer:
                     ):
                         _copy_package(record, self.stage / folder)
         return folder
+
+
+def _portable_model(model: Model) -> Model:
+    path = model.spec.path and Path(model.spec.path).name
+    return Model(model.name, model.spec.model_copy(update={"path": path}), Path())
 
 
 def _copy_package(record: Path, destination: Path) -> None:

@@ -1,6 +1,7 @@
 """bundle, and the command that a bundle runs on the far machine."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,11 +9,17 @@ import click
 
 from harness.cli import options
 from harness.cli.output import count, note, show, show_json
+from harness.cli.reproducing import execute, hardware_of, level_option, repro_exit_code, show_repro
 from harness.cli.running import show_finished
 from harness.errors import InputError
+from harness.vocabulary import Level
 
 if TYPE_CHECKING:
     from harness.bundle.pack import Form
+    from harness.repro.catalog import Repro
+    from harness.repro.planning import ReproPlan
+    from harness.results.repro_record import ReproResult
+    from harness.run.session import Session
 
 
 @click.command()
@@ -34,6 +41,16 @@ if TYPE_CHECKING:
     help="Pack builds, or sources to compile there. auto takes a build where there is one.",
 )
 @click.option("--with-cuda-libraries", is_flag=True, help="Pack cuBLAS and its kin as well.")
+@click.option(
+    "--repro",
+    "repro_names",
+    multiple=True,
+    metavar="ID",
+    help="Pack this repro; cells then only if selected.",
+)
+@level_option
+@click.option("--gpu", help="That machine's GPU, which a repro adapts to.")
+@click.option("--driver", help="That machine's driver, which a repro adapts to.")
 @options.runtime
 @options.no_prune
 @options.as_json
@@ -45,29 +62,39 @@ def bundle(
     python: str | None,
     form: "Form",
     with_cuda_libraries: bool,
+    repro_names: tuple[str, ...],
+    level: Level | None,
+    gpu: str | None,
+    driver: str | None,
     runtime: str,
     no_prune: bool,
     as_json: bool,
 ) -> None:
-    """Pack cells for a GPU machine that has neither Docker nor a network."""
+    """Pack cells or repros for a GPU machine that has neither Docker nor a network."""
     from harness.bundle.pack import PackOptions, pack
     from harness.cli.progress import progress
     from harness.compat.versions import numbers, parse_python
     from harness.run.session import Session
 
-    plan, chosen = options.read_selection(file, selectors, no_prune)
-    if not chosen.cells:
+    repros = [_planned_repro(name, file, level, gpu, driver) for name in repro_names]
+    cells = (
+        options.read_selection(file, selectors, no_prune)[1].cells
+        if selectors or not repros
+        else ()
+    )
+    every = [*cells, *(cell for _, plan in repros for cell in plan.cells)]
+    if not every:
         raise InputError("every selected cell is set aside. `gguf-matrix plan` says why.")
     own = ".".join(map(str, sys.version_info[:2]))
     python = parse_python(
-        python or next((c.variant.python for c in chosen.cells if c.variant.python), own)
+        python or next((c.variant.python for c in every if c.variant.python), own)
     )
     if numbers(python) < (3, 11):
         raise InputError(f"the harness needs Python 3.11 or newer on that machine, not {python}.")
     out = out / "bundle.pyz" if out.is_dir() else out
     with progress() as observer:
-        session = Session(plan.path, options.open_store(file, reports), observer, runtime)
-        manifest = pack(session, chosen.cells, PackOptions(python, form, with_cuda_libraries), out)
+        session = Session(file, options.open_store(file, reports), observer, runtime)
+        manifest = pack(session, cells, repros, PackOptions(python, form, with_cuda_libraries), out)
     forms = {
         name: "sources" if carried.source else "built" for name, carried in manifest.images.items()
     }
@@ -84,9 +111,32 @@ def bundle(
         )
         return
     show("\n".join(f"{name}: {how}" for name, how in forms.items()))
-    show(f"{out}: {count(len(manifest.cells), 'cell')}, {size / (1 << 20):.1f} MiB.")
+    show(f"{out}: {count(len(every), 'cell')}, {size / (1 << 20):.1f} MiB.")
     show(f"There, with Python {python}: python3 {out.name}")
     show(f"Then here: gguf-matrix merge {out.stem}-results.tar.gz")
+
+
+def _planned_repro(
+    name: str, file: Path, level: Level | None, gpu: str | None, driver: str | None
+) -> tuple["Repro", "ReproPlan"]:
+    from harness.cli.answers import named_gpus
+    from harness.repro.catalog import find_repro
+    from harness.repro.planning import Hardware, NoLevelFits, plan_repro
+
+    project = options.project_folder(file)
+    repro = find_repro(name, project)
+    named = named_gpus([gpu or ""], driver)
+    hardware = [
+        Hardware(card.name, card.capability, its) for card, its in named if card.capability and its
+    ]
+    if not hardware and any(
+        a.needs == "gpu" and level in (None, a.level) for a in repro.spec.levels
+    ):
+        raise InputError(f"{repro.id} adapts to that machine: give a known --gpu and its --driver.")
+    try:
+        return repro, plan_repro(repro, project, hardware, level)
+    except NoLevelFits as why:
+        raise InputError(f"{repro.id} cannot be packed: {why}") from None
 
 
 @click.command(hidden=True)
@@ -120,12 +170,43 @@ def run_bundle(
     carried, store = CarriedRuntime(folder), Store(folder / "reports")
     matrix = folder / carried.manifest.matrix_name
     cells = select(Plan(matrix, tuple(carried.cells)), selectors).cells
+    records = []
     with progress() as observer:
         reap(observer.say)
         session = Session(matrix, store, observer, runtime=carried, models=carried.model)
         try:
             finished = session.run(cells, RunOptions(force, failed, hide_gpu=hide_gpu))
+            for repro, plan in carried.repros if not selectors and not hide_gpu else ():
+                records.append(_run_carried_repro(repro, plan, session))
         finally:
             write_archive(store.folder, out)
     note(f"Results: {out}")
-    return show_finished(finished, as_json)
+    code = (
+        show_finished(finished, as_json, {"repros": [r.as_json() for r in records]})
+        if cells or as_json
+        else 0
+    )
+    for record in () if as_json else records:
+        show()
+        show_repro(record, as_json=False)
+    codes = {code if cells else 0, *map(repro_exit_code, records)}
+    return 1 if 1 in codes else max(codes)
+
+
+def _run_carried_repro(repro: "Repro", plan: "ReproPlan", session: "Session") -> "ReproResult":
+    from harness.compat.versions import branch
+    from harness.repro.execution import blank_record
+
+    if packed := plan.hardware:
+        wanted = packed.capability, branch(packed.driver)
+        fitting = [
+            gpu for gpu in hardware_of(session) if (gpu.capability, branch(gpu.driver)) == wanted
+        ]
+        if not fitting:
+            why = f"It was packed for a {packed.name} with driver {packed.driver}, not found here."
+            return blank_record(repro, "could-not-run", plan.attempt.level, why)
+        plan = replace(plan, hardware=fitting[0])
+    record = execute(repro, plan, session)
+    if record.verdict != "could-not-run":
+        session.store.save(record)
+    return record

@@ -21,6 +21,7 @@ _COMMANDS = {
     "render": "planning",
     "build": "running",
     "run": "running",
+    "repro": "reproducing",
     "report": "reporting",
     "merge": "reporting",
     "bundle": "bundling",

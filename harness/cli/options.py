@@ -73,4 +73,8 @@ def read_selection(file: Path, selectors: Sequence[str], no_prune: bool) -> tupl
 def open_store(file: Path, reports: Path | None) -> "Store":
     from harness.results.store import Store
 
-    return Store(reports or (file if file.is_dir() else file.parent) / "reports")
+    return Store(reports or project_folder(file) / "reports")
+
+
+def project_folder(file: Path) -> Path:
+    return file if file.is_dir() else file.parent

@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from harness.results.store import Store
 
 
-def rewrite_reports(plan: "Plan", store: "Store") -> tuple["Grid", list[str]]:
+def rewrite_reports(plan: "Plan | None", store: "Store") -> tuple["Grid | None", list[str]]:
     from harness.run.reporting import write_reports
 
     grid, problems = write_reports(plan, store)
     for problem in problems:
         warn(problem)
-    note(f"Report: {store.folder / 'README.md'}")
+    if plan:
+        note(f"Report: {store.folder / 'README.md'}")
     return grid, problems
 
 
@@ -54,8 +55,7 @@ def merge(sources: tuple[Path, ...], file: Path, reports: Path | None, as_json: 
     for problem in incoming.problems:
         warn(problem)
     changed = merge_into(store, incoming, {image.name for image in plan.images} if plan else set())
-    if plan:
-        rewrite_reports(plan, store)
+    rewrite_reports(plan, store)
     if as_json:
         stored = [str(record.path) for record in changed]
         show_json({"read": len(incoming.items), "stored": stored, "damaged": incoming.problems})

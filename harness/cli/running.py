@@ -143,16 +143,17 @@ def run(
     return code
 
 
-def show_finished(finished: Sequence["Finished"], as_json: bool) -> int:
+def show_finished(
+    finished: Sequence["Finished"], as_json: bool, more: dict[str, object] | None = None
+) -> int:
     """Print the results of a run, and return its exit code."""
     from harness.cli.progress import describe
     from harness.results.expectation import exit_code
 
     results = [item.result for item in finished]
     if as_json:
-        show_json(
-            {"results": [item.result.as_json() | {"unchanged": item.reused} for item in finished]}
-        )
+        listed = [item.result.as_json() | {"unchanged": item.reused} for item in finished]
+        show_json({"results": listed, **(more or {})})
         return exit_code(results)
     header = ["CELL", "DEVICE", "RESULT", "LOAD S", "TOKENS/S"]
     rows = [

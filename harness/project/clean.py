@@ -27,6 +27,7 @@ _CACHE_PARTS = (
     "git",
     "bundles",
     "descriptions",
+    "repro-work",
     "building",
 )
 

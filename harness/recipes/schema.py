@@ -36,6 +36,7 @@ def _variable_name(text: str) -> str:
 Pattern = Annotated[str, AfterValidator(_regular_expression)]
 RelativePath = Annotated[str, AfterValidator(_inside_folder)]
 Name = Annotated[str, AfterValidator(_variable_name)]
+HiddenFolder = Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Cuda = Annotated[str, AfterValidator(parse_cuda)]
 
@@ -132,7 +133,7 @@ class Launch(Section):
     server: Server | None = None
     probe: Probe | None = None
     gpu_log: Pattern | None = None
-    hide_folders: list[Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")]] = []
+    hide_folders: list[HiddenFolder] = []
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -29,9 +29,9 @@ def fill(text: str, values: Values) -> str:
 
     try:
         return _compiled(text).render(values)
-    except TemplateError as error:
-        engine = values.get("engine")
-        raise InputError(f"the recipe of {engine} has a bad template, '{text}': {error}.") from None
+    except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        where = f" in the recipe of {values['engine']}" if "engine" in values else ""
+        raise InputError(f"bad template{where}, '{text}': {error}.") from None
 
 
 def fill_words(words: Iterable[str], values: Values) -> tuple[str, ...]:

@@ -6,7 +6,9 @@ from harness.report.engine_page import engine_pages
 from harness.report.escape import code, table, text
 from harness.report.grid import Column, Grid, Row, Square
 from harness.report.parts import GENERATED, column_heading, marked, remark_text
+from harness.report.repro_page import overview_row
 from harness.report.wording import prediction_score, square_label
+from harness.results.repro_record import ReproResult
 
 # GitHub stops rendering markdown near half a megabyte.
 _OVERVIEW_SQUARES = 1500
@@ -22,7 +24,7 @@ it, ❌ it failed, ❎ it failed as the matrix expects, ❗ it passed where a fa
 are for an older image."""
 
 
-def markdown_pages(grid: Grid, repro_rows: Sequence[Sequence[str]] = ()) -> dict[str, str]:
+def markdown_pages(grid: Grid, repros: Sequence[ReproResult] = ()) -> dict[str, str]:
     """Return every page of the report, by its path under the reports folder."""
     pages: dict[str, str] = {}
     links: dict[str, str] = {}
@@ -30,12 +32,10 @@ def markdown_pages(grid: Grid, repro_rows: Sequence[Sequence[str]] = ()) -> dict
         own_pages, own_links = engine_pages(engine, rows)
         pages |= own_pages
         links |= own_links
-    return {"README.md": "\n\n".join(_overview(grid, links, repro_rows)) + "\n", **pages}
+    return {"README.md": "\n\n".join(_overview(grid, links, repros)) + "\n", **pages}
 
 
-def _overview(
-    grid: Grid, links: dict[str, str], repro_rows: Sequence[Sequence[str]]
-) -> Iterator[str]:
+def _overview(grid: Grid, links: dict[str, str], repros: Sequence[ReproResult]) -> Iterator[str]:
     yield f"{GENERATED}\n# Support matrix"
     yield LEGEND
     if score := prediction_score(grid):
@@ -47,9 +47,9 @@ def _overview(
         yield overview_table(rows[:room], grid.columns, links, notes)
         if rows[room:]:
             yield f"{len(rows) - room:,} more builds are on [the engine's pages]({engine}.md)."
-    if repro_rows:
-        yield "## Reproduced bugs"
-        yield table(["Bug", "Verdict", "Level", "On"], repro_rows)
+    if repros:
+        yield "## Repros"
+        yield table(["Bug", "Verdict", "Level", "On"], map(overview_row, repros))
     if grid.pruned:
         yield "## Set aside"
         yield _pruned_table(grid)

@@ -8,6 +8,7 @@ from harness.errors import InputError
 from harness.files import write_atomically
 from harness.naming import digest, slug
 from harness.results.archive import is_wanted, read_archive
+from harness.results.repro_record import ReproResult
 from harness.results.store import Records, Store, Stored
 
 _ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
@@ -56,6 +57,8 @@ def strongest(records: Iterable[Stored], current_images: Set[str] = frozenset())
         by_key.setdefault(record.path, []).append(record)
 
     def order(record: Stored) -> tuple[object, ...]:
+        if isinstance(record, ReproResult):
+            return record.rank(), record.date, digest(record.as_json())
         # The last part only settles ties, so that the order of the sources never does.
         tie = record.status == "fail", digest(record.as_json())
         return record.rank(), record.image in current_images, record.date, tie

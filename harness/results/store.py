@@ -15,14 +15,16 @@ from harness.errors import InputError
 from harness.files import decode, read_input, write_atomically
 from harness.results.inspection import Inspection
 from harness.results.record import Result
+from harness.results.repro_record import ReproResult
 
 MAX_RECORD_BYTES = 4 << 20
-Stored = Result | Inspection
+Stored = Result | Inspection | ReproResult
 FORMATS: dict[str, type[Stored]] = {
     "gguf-matrix/result": Result,
     "gguf-matrix/inspection": Inspection,
+    "gguf-matrix/repro-result": ReproResult,
 }
-RECORD_GLOBS = ("results/*/*.json", "inspections/*.json")
+RECORD_GLOBS = ("results/*/*.json", "inspections/*.json", "repros/*/*.json")
 _S = TypeVar("_S", bound=Stored)
 
 

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from harness.binaries.scan import scan
+from harness.binaries.contents import MAGICS, Binary, read_binary
+from harness.binaries.region import Region
 from harness.checks.outcome import CheckFailed, Failure, explain
 from harness.checks.probe import wait_for_exit
-from harness.compat.device_code import Coverage, DeviceCode
-from harness.errors import HarnessError, InputError
+from harness.compat.device_code import Coverage
+from harness.errors import HarnessError
 from harness.files import write_atomically
 from harness.locations import cache_dir, helper
 from harness.matrix.cell import Cell
@@ -86,7 +87,7 @@ class ImageBuilder:
     def _build(self, image: Image) -> str:
         log = self.store.log_path(f"{image.name}.build")
         log.unlink(missing_ok=True)
-        if image.tools:
+        if image.tools and not self.runtime.offline:
             self.observer.say(f"Compiling {image.name}; its log is {log}")
         with self.observer.doing(f"building {image.name}"):
             with_retries(
@@ -123,25 +124,14 @@ class ImageBuilder:
         try:
             coverage: Coverage = Inspection.model_validate_json(kept.read_bytes()).coverage
         except (OSError, ValueError):
-            coverage = self._read_binaries(cell.image, built.binaries)
+            binaries = read_binaries(self.runtime, cell.image, built.binaries)
+            coverage = sum((b.coverage for b in binaries if not b.is_nvidias), Counter())
             found = Inspection(image=cell.image.name, groups=groups_of(coverage))
             write_atomically(kept, json.dumps(found.as_json()))
         failure = _arch_list_failure(cell, coverage)
         return replace(
             built, failure=failure, inspection=self._record(cell, coverage, failure, True)
         )
-
-    def _read_binaries(self, image: Image, names: Iterable[str]) -> Coverage:
-        coverage: Counter[frozenset[DeviceCode]] = Counter()
-        for name in names:
-            with scratch_folder() as scratch:
-                try:
-                    found = scan(self.runtime.export(image, name, scratch))
-                except InputError:  # a script among the programs
-                    continue
-                for binary in found:
-                    coverage.update({} if binary.is_nvidias else binary.coverage)
-        return coverage
 
     def _record(
         self, cell: Cell, coverage: Coverage, failure: Failure | None, built: bool
@@ -164,6 +154,17 @@ class ImageBuilder:
             return earlier
         self.store.save(inspection)
         return inspection
+
+
+def read_binaries(
+    runtime: Runtime, image: Image, names: Iterable[str], with_kernels: bool = False
+) -> list[Binary]:
+    found = []
+    for name in names:
+        with scratch_folder() as scratch, runtime.export(image, name, scratch).open("rb") as file:
+            if file.read(8).startswith(MAGICS):  # scripts lie among the programs
+                found.append(read_binary(name, Region.of_file(file.fileno()), with_kernels))
+    return found
 
 
 def _arch_list_failure(cell: Cell, coverage: Coverage) -> Failure | None:

@@ -55,12 +55,18 @@ class Session:
             return self.models(model)
         return ModelStore(quantize, self.observer.say).obtain(model.spec, model.folder)
 
-    def run(self, cells: Sequence[Cell], options: RunOptions) -> list[Finished]:
+    def recorder(self, runtime: Runtime) -> Recorder:
+        return Recorder(runtime.name, self.scrubber, self.matrix.name, self.use_system)
+
+    def run(
+        self, cells: Sequence[Cell], options: RunOptions, only_gpu: str | None = None
+    ) -> list[Finished]:
         gpus, why_none = self.gpu_survey if any(c.variant.uses_gpu for c in cells) else ([], None)
+        gpus = [gpu for gpu in gpus if only_gpu in (None, gpu.name)]
         runnable = [cell for cell in cells if gpus or not cell.variant.uses_gpu]
         fetched = dict(zip(runnable, with_sources_fetched(runnable, self.observer), strict=True))
         runtime = self.runtime_for(list(fetched.values()), to_run=True)
-        recorder = Recorder(runtime.name, self.scrubber, self.matrix.name, self.use_system)
+        recorder = self.recorder(runtime)
         runner = Runner(
             runtime, self.store, recorder, self.obtain_model, self.observer, options, str(why_none)
         )

@@ -44,7 +44,7 @@ class Container:
         if request.gpu is None:
             env["NVIDIA_VISIBLE_DEVICES"] = "void"  # for engines whose default runtime is nvidia
         if request.hide_gpu:
-            env["CUDA_VISIBLE_DEVICES"] = ""
+            env["CUDA_VISIBLE_DEVICES"] = "-1"
         host_config = self._api.create_host_config(
             mounts=[Mount(to, str(path), "bind", read_only=True) for to, path in mounts.items()],
             tmpfs=dict.fromkeys(request.hidden_folders, "ro"),

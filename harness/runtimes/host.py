@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -120,7 +121,7 @@ class HostRuntime:
 
     def sources(self, image: Image, scratch: Path, log: Path) -> Path:
         """Return a folder that holds each of the image's source trees under its name."""
-        (folder := scratch / "sources").mkdir()
+        folder = Path(tempfile.mkdtemp(dir=scratch))
         for download in image.downloads:
             (folder / download.name).symlink_to(fetch_sdist(download.arguments, log))
         if image.checkout:
@@ -154,17 +155,17 @@ class HostRuntime:
 
     @contextmanager
     def start(self, image: Image, request: StartRequest) -> Iterator[Process]:
-        with scratch_folder() as scratch:
+        with scratch_folder() as scratch, _short_name(scratch) as home:
             mounts = {name: _mount(scratch / name, item) for name, item in request.mounts.items()}
             places = Places(mounts, "127.0.0.1", _free_port() if request.serves else 0)
-            env = self._environment(image, request, scratch) | dict(request.env(places))
+            env = self._environment(image, request, home) | dict(request.env(places))
             process = HostProcess(request.command(places), env, scratch, places)
             try:
                 yield process
             finally:
                 process.kill()
 
-    def _environment(self, image: Image, request: StartRequest, scratch: Path) -> dict[str, str]:
+    def _environment(self, image: Image, request: StartRequest, home: Path) -> dict[str, str]:
         """Made from nothing, so that neither the user's settings nor tokens reach the engine."""
         env, app = self.env_folder(image), self.image_folder(image)
         # The machine's own path comes last, because the driver may be found only through it.
@@ -175,13 +176,13 @@ class HostRuntime:
             "LD_LIBRARY_PATH": ":".join(filter(None, [*map(str, libraries), *inherited])),
             "PYTHONPATH": str(app / "python"),
             "PYTHONNOUSERSITE": "1",
-            "HOME": str(scratch),
-            "TMPDIR": str(scratch),
+            "HOME": str(home),
+            "TMPDIR": str(home),
             "ENV_DIR": str(env),
             "APP_DIR": str(app),
             "CUDA_VISIBLE_DEVICES": request.gpu.uuid
             if request.gpu and not request.hide_gpu
-            else "",
+            else "-1",
             **hiding_environment(request.hidden_folders),
         }
 
@@ -212,6 +213,17 @@ def scratch_folder() -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _short_name(folder: Path) -> Iterator[Path]:
+    """Engines make Unix sockets under their home, and a socket's path holds only 107 bytes."""
+    link = Path("/tmp", f"gm-{uuid.uuid4().hex[:8]}")
+    link.symlink_to(folder)
+    try:
+        yield link
+    finally:
+        link.unlink()
 
 
 def _mount(place: Path, item: Path | tuple[Path, ...]) -> str:

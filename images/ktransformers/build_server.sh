@@ -15,6 +15,9 @@ export CMAKE_POLICY_VERSION_MINIMUM=3.5 CMAKE_GENERATOR=Ninja CUDA_PATH="$CUDA_H
 mkdir -p ../windows-only/cpufeature
 echo "CPUFeature = {}" > ../windows-only/cpufeature/extension.py
 
+# By default it logs and keeps its database in its own package, which is read-only when it runs.
+sed -i 's|dir: "logs"|dir: "/proc/self/cwd"|; s|host: "./"|host: "/proc/self/cwd"|' ktransformers/configs/config.yaml
+
 install=(python -m pip install --no-index --no-deps --no-build-isolation --target "$APP_DIR/python")
 PYTHONPATH="$WORK_DIR/windows-only" "${install[@]}" --verbose .
 

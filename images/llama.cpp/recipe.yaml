@@ -62,9 +62,6 @@ builds:
     zstd_from: 12.8
 
 run:
-  env:
-    # The level at which llama-server logs where the weights went.
-    LLAMA_LOG_VERBOSITY: "{{ 4 if cuda != 'cpu' else '' }}"
   server:
     command:
       - llama-server
@@ -81,6 +78,9 @@ run:
       - --n-gpu-layers
       - "{{ 0 if cuda == 'cpu' else gpu_layers }}"
       - --jinja
+      # The level at which llama-server logs where the weights went.
+      - --verbosity
+      - "4"
     ready: /health
     routes: [openai-completions, openai-chat]
     endless: {ignore_eos: true}

@@ -8,9 +8,10 @@ builds:
     devices: cpu
     axes: [torch, python]
     defaults: {torch: 2.9.1, python: 3.11}
+    version_pattern: 'v?((?!1\.)\d.+)'
     wheel: xinference
     # Left to pip, its dependencies would bring a CUDA torch.
-    conda: ["torchvision=*=cpu*"]
+    conda: ["torchvision[build=cpu*]"]
     pip:
       - "xinference=={{ version }}"
       - "{{ 'xllamacpp' if not sha256 }}"
@@ -18,10 +19,16 @@ builds:
       - version: 4.1.0
         sha256: 40dd71d79e85a86f85c0d8b435fe51111fcf2c09227350d4a452229709528f2d
         pip: [xllamacpp==2026.10.11549]
+
+  # 1.x answers 500 unless llama_cpp can be imported, although xllamacpp does the work.
+  wheel-1:
+    <<: *build
+    version_pattern: 'v?(1\..+)'
+    defaults: {torch: 2.8.0, python: 3.11}
+    conda: ["torchvision[build=cpu*]", llama-cpp-python=0.3.16, "llama.cpp[build=cpu*]"]
+    releases:
       - version: 1.5.0.post2
         sha256: 63360bcb12ea60d1d9a0cab1c346db020f7ec486bd7420f26f05bfc232ae7ae9
-        # It answers 500 unless llama_cpp can be imported, although xllamacpp does the work.
-        conda: [llama-cpp-python=0.3.16, "llama.cpp=*=cpu*"]
         pip: [xllamacpp==0.1.14, xoscar==0.6.2, diskcache]
 
   source:

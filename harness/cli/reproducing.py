@@ -1,0 +1,190 @@
+"""repro."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from harness.cli import options
+from harness.cli.output import note, show, show_json, show_table
+from harness.errors import HarnessError, InputError
+from harness.vocabulary import LEVELS, Level
+
+if TYPE_CHECKING:
+    from harness.recipes.source import Source
+    from harness.repro.catalog import Repro
+    from harness.repro.planning import Hardware, ReproPlan
+    from harness.results.repro_record import ReproResult
+    from harness.run.session import Session
+
+_BISECT_SKIP = 125
+level_option = click.option(
+    "--level",
+    type=click.Choice(LEVELS, case_sensitive=False),
+    help="Take this level, not the best one.",
+)
+
+
+@click.command()
+@click.argument("name", required=False, metavar="[ID]")
+@level_option
+@click.option(
+    "--require-gpu", is_flag=True, help="Exit 3 sooner than fall back to a level without a GPU."
+)
+@click.option(
+    "--source", metavar="PATH|REF", help="Run the trigger on your own checkout, or on a git ref."
+)
+@click.option(
+    "--expect-fixed", is_flag=True, help="Run the trigger alone, and exit 0 only if it passes."
+)
+@click.option(
+    "--skip-untestable",
+    is_flag=True,
+    help="With --expect-fixed, exit 125 for `git bisect run` to skip.",
+)
+@options.matrix_file
+@options.reports
+@options.runtime
+@options.use_system
+@options.as_json
+def repro(
+    name: str | None,
+    level: Level | None,
+    require_gpu: bool,
+    source: str | None,
+    expect_fixed: bool,
+    skip_untestable: bool,
+    file: Path,
+    reports: Path | None,
+    runtime: str,
+    use_system: bool,
+    as_json: bool,
+) -> int:
+    """Reproduce a bug, such as 653 or issue-653. With no ID, list them."""
+    from harness.cli.progress import progress
+    from harness.locations import cache_dir
+    from harness.repro.catalog import find_repro
+    from harness.repro.execution import blank_record
+    from harness.repro.planning import NoLevelFits, plan_repro
+    from harness.results.store import Store
+    from harness.run.session import Session
+
+    project = options.project_folder(file)
+    if name is None:
+        return _list(project, as_json)
+    chosen = find_repro(name, project)
+    matrix = options.read_plan(file) if file.is_file() and not source else None
+    with progress() as observer:
+        # Build logs stay out of the project, where they would dirty a tree under `git bisect`.
+        session = Session(file, Store(cache_dir("repro-work")), observer, runtime, use_system)
+        try:
+            plan = plan_repro(chosen, project, hardware_of(session), level, _source(source))
+            if require_gpu and plan.fallback:
+                raise NoLevelFits(plan.fallback)
+            record = execute(chosen, plan, session, expect_fixed)
+        except NoLevelFits as why:
+            record = blank_record(chosen, "could-not-run", None, f"It needs a GPU, and {why}")
+    if source:
+        record = record.model_copy(update={"command": f"{record.command} --source PATH|REF"})
+    if record.verdict != "could-not-run":
+        from harness.run.reporting import store_repro
+
+        # What a maintainer's own code does is no statement about the reported bug.
+        own = source or expect_fixed
+        store = session.store if own else options.open_store(file, reports)
+        note(f"Page: {store_repro(record, store, None if own else matrix, replace_page=bool(own))}")
+    show_repro(record, as_json)
+    if skip_untestable and record.verdict in ("could-not-run", "failed-differently"):
+        return _BISECT_SKIP
+    return repro_exit_code(record, expect_fixed)
+
+
+def hardware_of(session: "Session") -> list["Hardware"]:
+    from harness.compat.archlist import parse_target
+    from harness.repro.planning import Hardware
+
+    return [
+        Hardware(gpu.name, parse_target(gpu.capability).arch, gpu.driver)
+        for gpu in session.gpu_survey[0]
+    ]
+
+
+def execute(
+    chosen: "Repro", plan: "ReproPlan", session: "Session", trigger_only: bool = False
+) -> "ReproResult":
+    from harness.repro.execution import ReproRun, blank_record
+
+    level, minutes = plan.attempt.level, plan.attempt.build_minutes
+    session.observer.say(
+        f"{chosen.id}: level {level}."
+        + (f" No GPU is used: {plan.fallback}" if plan.fallback else "")
+    )
+    try:
+        runtime = session.runtime_for(plan.cells, to_run=level != "static")
+        if minutes and any(runtime.identity(cell.image) is None for cell in plan.cells):
+            quicker = [other.level for other in chosen.spec.levels if not other.build_minutes]
+            hint = f" `--level {quicker[0]}` takes less." if quicker else ""
+            session.observer.say(f"This first compiles for about {minutes} CPU-minutes.{hint}")
+        return ReproRun(chosen, plan, session, trigger_only).execute()
+    except InputError:
+        raise
+    except HarnessError as error:
+        return blank_record(chosen, "could-not-run", level, str(error))
+
+
+def _source(typed: str | None) -> "Source | None":
+    from harness.recipes.source import parse_source
+
+    if typed is None:
+        return None
+    is_ref = not Path(typed).expanduser().exists() and not typed.startswith((".", "/", "~"))
+    bare = is_ref and "@" not in typed and "://" not in typed
+    return parse_source(f"@{typed}" if bare else typed, Path.cwd())
+
+
+def _list(project: Path, as_json: bool) -> int:
+    from harness.repro.catalog import load_repro, repro_folders
+
+    found = [load_repro(folder) for folder in repro_folders(project).values()]
+    if as_json:
+        show_json(
+            {"repros": [{"id": r.id, "title": r.spec.title, "url": r.spec.url} for r in found]}
+        )
+    else:
+        show_table(
+            ["ID", "CLASS", "TITLE"], [[r.id, r.spec.failure_class, r.spec.title] for r in found]
+        )
+    return 0
+
+
+def show_repro(record: "ReproResult", as_json: bool) -> None:
+    from harness.cli.progress import describe
+
+    if as_json:
+        show_json(record.as_json())
+        return
+    show(
+        f"{record.repro}: {record.verdict}" + (f", at level {record.level}" if record.level else "")
+    )
+    show(f"  {record.evidence}")
+    for part in record.parts:
+        show(f"\n{part.title or record.title} ({part.level})")
+        for role, side in (("trigger", part.trigger), ("control", part.control)):
+            if side:
+                cause = f", caused by: {side.result.evidence}" if side.result.cause else ""
+                show(
+                    f"  {role}: {side.about or side.result.cell} -> {describe(side.result)}{cause}"
+                )
+    if record.differences:
+        show(
+            "\nHow this differs from the report:\n"
+            + "\n".join(f"  {d}" for d in record.differences)
+        )
+    if record.confirmed:
+        show(f"\nCause: {record.cause}\nFix: {record.fix}")
+
+
+def repro_exit_code(record: "ReproResult", expect_fixed: bool = False) -> int:
+    if record.verdict == "could-not-run":
+        return 3
+    return int(record.verdict != "not-reproduced" if expect_fixed else not record.confirmed)

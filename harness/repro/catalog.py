@@ -1,0 +1,64 @@
+"""Find repros: in the project's own repros/ folder first, then among the shipped ones."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.document import Document, load_document
+from harness.errors import InputError, did_you_mean
+from harness.locations import shipped
+from harness.naming import slug
+from harness.repro.schema import ReproFile
+from harness.validation import validate
+
+REPRO_FILE = "repro.yaml"
+
+
+@dataclass(frozen=True)
+class Repro:
+    id: str
+    folder: Path
+    spec: ReproFile
+    document: Document
+
+
+def repro_folders(project: Path) -> dict[str, Path]:
+    folders: dict[str, Path] = {}
+    for parent in (project / "repros", shipped("repros")):
+        for file in sorted(parent.glob(f"*/{REPRO_FILE}")):
+            folders.setdefault(file.parent.name, file.parent)
+    return folders
+
+
+def load_repro(folder: Path, name: str | None = None) -> Repro:
+    document, name = load_document(folder / REPRO_FILE), name or folder.name
+    if slug(name) != name:
+        raise document.error((), f"rename the repro's folder to '{slug(name) or 'issue-1'}'.")
+    return Repro(name, folder, validate(document, ReproFile), document)
+
+
+def readable_repros(project: Path) -> list[Repro]:
+    """Return every repro that loads, so that one broken file does not hide the others."""
+    found = []
+    for folder in repro_folders(project).values():
+        with suppress(InputError):
+            found.append(load_repro(folder))
+    return found
+
+
+def find_repro(typed: str, project: Path) -> Repro:
+    """Take `653`, `#653`, `issue-653`, `repro-issue-653`, an alias, or the thread's URL."""
+    folders = repro_folders(project)
+    name = re.sub(r"^(?:repro-)?#?", "", typed.strip().lower()).rstrip("/")
+    for candidate in (name, f"issue-{name}"):
+        if candidate in folders:
+            return load_repro(folders[candidate])
+    for repro in readable_repros(project):
+        if (
+            name.removeprefix("issue-") in repro.spec.aliases
+            or name == (repro.spec.url or "").lower()
+        ):
+            return repro
+    hint = did_you_mean(f"issue-{name}" if name.isdecimal() else name, folders)
+    raise InputError(f"unknown repro '{typed}'. {hint}")

@@ -1,0 +1,193 @@
+"""Run a planned repro through the same stages as any cell, and reach its verdict."""
+
+import re
+from dataclasses import dataclass
+
+from harness.binaries.verdict import Inspected
+from harness.compat.gpus import identify, model_name
+from harness.compat.profile import EngineTraits
+from harness.compat.versions import numbers
+from harness.diagnose.text import line_around, strip_terminal_codes
+from harness.matrix.cell import Cell
+from harness.repro.catalog import Repro
+from harness.repro.planning import PlannedPart, ReproPlan
+from harness.repro.schema import Inspect, Part
+from harness.results.record import Result
+from harness.results.repro_record import PartOutcome, ReproResult, Side
+from harness.run.images import read_binaries
+from harness.run.jobs import Job
+from harness.run.runner import Finished, RunOptions
+from harness.run.session import Session
+from harness.vocabulary import Level, ReproVerdict
+
+_COMPARED = ("engine", "version", "cuda", "torch", "python", "gpu", "driver", "model")
+
+
+def blank_record(
+    repro: Repro, verdict: ReproVerdict, level: Level | None, evidence: str | None
+) -> ReproResult:
+    spec = repro.spec
+    return ReproResult(
+        repro=repro.id,
+        title=spec.title,
+        url=spec.url,
+        verdict=verdict,
+        level=level,
+        evidence=evidence,
+        failure_class=spec.failure_class
+        if verdict in ("reproduced", "confirmed-statically")
+        else None,
+        cause=" ".join(spec.cause.split()),
+        fix=" ".join(spec.fix.split()),
+        reported=spec.reported,
+        command=f"gguf-matrix repro {repro.id}" + (f" --level {level}" if level else ""),
+    )
+
+
+@dataclass(frozen=True)
+class ReproRun:
+    repro: Repro
+    plan: ReproPlan
+    session: Session
+    trigger_only: bool = False
+
+    def execute(self) -> ReproResult:
+        parts = self.plan.parts[:1] if self.trigger_only else self.plan.parts
+        outcomes = [self._part(part) for part in parts]
+        # The first part that falls short decides; else the main one speaks for all.
+        deciding = next(
+            (o for o in outcomes if o.verdict not in ("reproduced", "confirmed-statically")),
+            outcomes[0],
+        )
+        record = blank_record(
+            self.repro, deciding.verdict, self.plan.attempt.level, deciding.evidence
+        )
+        differences = self._differences(outcomes[0].trigger.result)
+        return record.model_copy(update={"parts": outcomes, "differences": differences})
+
+    def _part(self, planned: PlannedPart) -> PartOutcome:
+        part = planned.part
+        cells = [planned.trigger] if self.trigger_only else [planned.trigger, planned.control]
+        if part.inspect:
+            trigger, *control = [self._inspect(cell, part.inspect) for cell in cells]
+        else:
+            gpu = self.plan.hardware.name if self.plan.hardware else None
+            trigger, *control = self.session.run(
+                cells, RunOptions(store_results=False), only_gpu=gpu
+            )
+        verdict, evidence = self._judge(part, trigger, control[0].result if control else None)
+        return PartOutcome(
+            level=part.level,
+            title=part.title,
+            verdict=verdict,
+            evidence=evidence and self.session.scrubber.text(evidence),
+            trigger=self._side(part.trigger.about, trigger),
+            control=self._side(part.control.about, control[0]) if control else None,
+        )
+
+    def _side(self, about: str | None, finished: Finished) -> Side:
+        # A repro's cells are in no matrix, so `run` could not repeat them.
+        return Side(
+            about=about,
+            result=finished.result.model_copy(update={"rerun": None, "fingerprint": None}),
+        )
+
+    def _judge(
+        self, part: Part, trigger: Finished, control: Result | None
+    ) -> tuple[ReproVerdict, str | None]:
+        result = trigger.result
+        if not result.measured:
+            return "could-not-run", result.summary
+        if result.status == "pass":
+            return "not-reproduced", "the trigger passed"
+        evidence = self._signature_line(part, trigger)
+        if evidence is None:
+            return "failed-differently", result.evidence
+        if control and not control.measured:
+            return "could-not-run", control.summary
+        if control and control.status != "pass":
+            return "control-failed", control.evidence
+        return "confirmed-statically" if part.level == "static" else "reproduced", evidence
+
+    def _signature_line(self, part: Part, trigger: Finished) -> str | None:
+        result = trigger.result
+        if part.inspect:
+            shown = (
+                result.basis == "inspected"
+                and result.failure_class == self.repro.spec.failure_class
+            )
+            return result.evidence if shown and not trigger.log else None
+        if part.failure_class not in (None, result.failure_class):
+            return None
+        if part.signature is None:
+            return result.evidence
+        log = strip_terminal_codes(trigger.log)
+        match = re.search(part.signature, log, re.MULTILINE)
+        return line_around(log, match.start(), len(match[0])) if match else None
+
+    def _inspect(self, cell: Cell, question: Inspect) -> Finished:
+        """Build a cell and read its binaries, for a result with the basis `inspected`."""
+        [(_, built)] = self.session.build([cell])
+        runtime, job = self.session.runtime_for([cell], to_run=False), Job(cell)
+        recorder = self.session.recorder(runtime)
+        if isinstance(built, Exception):
+            return Finished(job, recorder.error(job, built))
+        if built.failure:
+            return Finished(
+                job, recorder.build_failure(job, built), log=built.log or built.failure.evidence
+            )
+        found = Inspected(
+            read_binaries(runtime, cell.image, built.binaries, with_kernels=bool(question.kernel))
+        )
+        fields = (
+            _kernel_verdict(found, question.kernel)
+            if question.kernel
+            else _gpu_verdict(found, question)
+        )
+        result = recorder.blank(
+            job, basis="inspected", versions=built.versions, provenance=built.provenance, **fields
+        )
+        return Finished(job, result.model_copy(update={"runtime": runtime.name}))
+
+    def _differences(self, trigger: Result) -> list[str]:
+        here = {
+            **trigger.axes,
+            "gpu": trigger.gpu and model_name(trigger.gpu),
+            "driver": trigger.driver,
+        }
+        found = [
+            f"{name}: {here.get(name) or 'none'} here, {reported} in the report."
+            for name in _COMPARED
+            if (reported := self.repro.spec.reported.get(name))
+            and not _same(name, here.get(name), reported)
+        ]
+        fallback = [f"No GPU was used: {self.plan.fallback}"] if self.plan.fallback else []
+        return [*fallback, *found, *self.plan.attempt.differs]
+
+
+def _same(name: str, here: str | None, reported: str) -> bool:
+    if name == "gpu":
+        return here == model_name(reported)
+    if name == "torch" and here:
+        return numbers(reported)[: len(numbers(here))] == numbers(here)
+    return (here or "").lower() == reported.lower()
+
+
+def _kernel_verdict(found: Inspected, pattern: str) -> dict[str, object]:
+    holders = {
+        target: sorted(filter(re.compile(pattern).search, names))
+        for target, names in found.kernels().items()
+    }
+    if lacking := [str(target) for target, names in holders.items() if not names]:
+        evidence = f"no kernel matches '{pattern}' in the device code for {' and '.join(lacking)}"
+        return {"status": "fail", "failure_class": "arch-mismatch", "evidence": evidence}
+    held = (f"{target} holds {names[0]}" for target, names in holders.items())
+    return {"status": "pass", "summary": "; ".join(held)}
+
+
+def _gpu_verdict(found: Inspected, question: Inspect) -> dict[str, object]:
+    answer = found.verdict(identify(str(question.gpu)), question.driver, EngineTraits())
+    said = f"On {question.gpu}: {answer.reason}"
+    if answer.verdict == "fails":
+        return {"status": "fail", "failure_class": answer.failure_class, "evidence": said}
+    return {"status": "error" if answer.verdict == "unknown" else "pass", "summary": said}

@@ -1,0 +1,186 @@
+"""Choose the best level that a machine can run, and adapt its cells to that GPU and driver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from harness.compat import facts
+from harness.compat.archlist import Arch
+from harness.compat.versions import branch, driver_reaches, numbers
+from harness.document import Location
+from harness.errors import InputError
+from harness.matrix.axes import AxisReader
+from harness.matrix.cell import Cell, Model, Script
+from harness.recipes.catalog import Catalog
+from harness.recipes.image import image_for
+from harness.recipes.schema import Probe
+from harness.recipes.source import Source
+from harness.recipes.templates import fill
+from harness.recipes.variant import resolve_variant
+from harness.repro.catalog import Repro
+from harness.repro.schema import Attempt, Case, Part
+from harness.vocabulary import Level
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    capability: Arch
+    driver: str
+
+
+@dataclass(frozen=True)
+class PlannedPart:
+    part: Part
+    trigger: Cell
+    control: Cell
+
+
+@dataclass(frozen=True)
+class ReproPlan:
+    attempt: Attempt
+    parts: tuple[PlannedPart, ...]
+    hardware: Hardware | None
+    # Why a level that needs a GPU was passed over for this one.
+    fallback: str | None = None
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for part in self.parts for cell in (part.trigger, part.control)]
+
+    def with_cells(self, change: Callable[[Cell], Cell]) -> "ReproPlan":
+        parts = (PlannedPart(p.part, change(p.trigger), change(p.control)) for p in self.parts)
+        return replace(self, parts=tuple(parts))
+
+
+class NoLevelFits(Exception):
+    """This machine can run none of the levels that were asked for."""
+
+
+def plan_repro(
+    repro: Repro,
+    project: Path,
+    gpus: list[Hardware],
+    level: Level | None = None,
+    source: Source | None = None,
+) -> ReproPlan:
+    attempts = [(i, a) for i, a in enumerate(repro.spec.levels) if level in (None, a.level)]
+    if not attempts:
+        offered = ", ".join(dict.fromkeys(attempt.level for attempt in repro.spec.levels))
+        raise InputError(f"{repro.id} has no level '{level}'. Choose from: {offered}.")
+    if source and level not in (None, "upstream"):
+        raise InputError(f"level '{level}' runs none of upstream's code, so it takes no --source.")
+    why_no_gpu = "this machine has no GPU."
+    if gpus:
+        found = f"{gpus[0].name} with driver {gpus[0].driver}"
+        why_no_gpu = f"{found} cannot trigger it: {repro.spec.cannot_trigger}"
+    for index, attempt in attempts:
+        if source and attempt.level != "upstream":
+            continue
+        for hardware in gpus if attempt.needs == "gpu" else [None]:
+            planner = _Planner(repro, project, _values(repro, hardware))
+            if planner.holds(attempt.when, ("levels", index, "when")):
+                wants_gpu = any(other.needs == "gpu" for other in repro.spec.levels)
+                chosen = "a level without a GPU was asked for." if level and gpus else why_no_gpu
+                fallback = chosen if wants_gpu and hardware is None else None
+                return ReproPlan(attempt, planner.parts(index, attempt, source), hardware, fallback)
+    raise NoLevelFits(why_no_gpu)
+
+
+def _values(repro: Repro, hardware: Hardware | None) -> dict[str, Any]:
+    values: dict[str, Any] = {
+        "arch": "",
+        "capability": 0,
+        "driver": 0,
+        "toolkits": [],
+        "newer_toolkits": [],
+    }
+    if hardware:
+        own = facts.toolkit_of_driver(hardware.driver)
+        able = [
+            kit
+            for kit in facts.toolkits_for(hardware.capability)
+            if driver_reaches(hardware.driver, facts.major_floor(kit.version) or "0")
+        ]
+        taken = [kit.version for kit in able if own and numbers(kit.ptx) <= numbers(own.ptx)]
+        values = {
+            "arch": str(hardware.capability),
+            "capability": hardware.capability.number,
+            "driver": branch(hardware.driver),
+            "toolkits": taken[::-1],
+            "newer_toolkits": [kit.version for kit in able if kit.version not in taken],
+        }
+    for name, template in repro.spec.values.items():
+        with repro.document.at("values", name):
+            values[name] = fill(template, values).strip()
+    return values
+
+
+@dataclass(frozen=True)
+class _Planner:
+    repro: Repro
+    project: Path
+    values: dict[str, Any]
+
+    def holds(self, condition: str, location: Location) -> bool:
+        with self.repro.document.at(*location):
+            return fill(condition, self.values).strip().lower() not in (
+                "",
+                "false",
+                "no",
+                "none",
+                "0",
+            )
+
+    def parts(self, index: int, attempt: Attempt, source: Source | None) -> tuple[PlannedPart, ...]:
+        places: list[tuple[Location, Part]] = [(("levels", index), attempt)]
+        places += [(("levels", index, "also", i), part) for i, part in enumerate(attempt.also)]
+        return tuple(
+            PlannedPart(
+                part,
+                self.cell((*at, "trigger"), part.trigger, source),
+                self.cell((*at, "control"), part.control, None),
+            )
+            for at, part in places
+        )
+
+    def cell(self, location: Location, case: Case, source: Source | None) -> Cell:
+        repro = self.repro
+        reader = AxisReader(
+            Catalog([repro.folder, self.project]), tuple(repro.spec.models), repro.folder
+        )
+        with repro.document.at(*location, "engine"):
+            if not case.axes.get("engine"):
+                raise InputError("'engine' is missing. Add it.")
+            recipe = reader.catalog.get(reader.read("engine", case.axes["engine"]))
+        reader, given = replace(reader, recipes=(recipe,)), {}
+        for axis, typed in case.axes.items():
+            with repro.document.at(*location, axis):
+                reader.check_axis(axis, tuple(Case.model_fields))
+                given[axis] = reader.read(
+                    axis, fill(typed, self.values) if isinstance(typed, str) else typed
+                )
+        name = given.pop("model", None)
+        if source:
+            if "source" not in recipe.axes:
+                raise InputError(f"the engine {recipe.name} cannot be built from a --source.")
+            given |= {"source": source, "version": None}
+        variant = resolve_variant(recipe, given)
+        with repro.document.at(*location):
+            if variant.unavailable:
+                raise InputError(variant.unavailable)
+            launch = variant.launch
+        changes: dict[str, Any] = {
+            "env": launch.env | case.env,
+            "hide_folders": case.hide_folders or launch.hide_folders,
+        }
+        changes |= {"probe": Probe(command=case.command), "server": None} if case.command else {}
+        return Cell(
+            variant,
+            image_for(variant),
+            Model(name, repro.spec.models[name], repro.folder) if name else None,
+            timeout=case.timeout,
+            forced=True,
+            script=Script(launch.model_copy(update=changes), repro.folder),
+        )

@@ -1,0 +1,79 @@
+"""The format of repro.yaml. docs/repros.md describes each key."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from harness.errors import InputError
+from harness.matrix.schema import Axes, Driver, GpuName, Seconds
+from harness.models.spec import ModelSpec
+from harness.recipes.schema import HiddenFolder, Name, Pattern
+from harness.validation import Line, OneOrMany, Section
+from harness.vocabulary import FailureClass, Level
+
+
+class Case(Axes):
+    """One cell, given by its axes, with changes to how it is started."""
+
+    command: list[str] = []
+    env: dict[Name, str] = {}
+    hide_folders: list[HiddenFolder] = []
+    timeout: Seconds = 300
+    about: Line | None = None
+
+
+class Inspect(Section):
+    """What a static level looks for: a kernel, or the verdict for a GPU and driver."""
+
+    kernel: Pattern | None = None
+    gpu: GpuName | None = None
+    driver: Driver | None = None
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        if (self.kernel is None) == (self.gpu is None):
+            raise InputError("give exactly one of 'kernel' and 'gpu'.")
+        return self
+
+
+class Part(Section):
+    level: Level
+    title: Line | None = None
+    signature: Pattern | None = None
+    failure_class: FailureClass | None = Field(None, alias="class")
+    inspect: Inspect | None = None
+    trigger: Case
+    control: Case
+
+    @model_validator(mode="after")
+    def _can_be_judged(self) -> Self:
+        if self.level == "static" and self.inspect is None:
+            raise InputError("a static level needs 'inspect'.")
+        if self.level != "static" and not (self.signature or self.failure_class):
+            raise InputError("give a 'signature' or a 'class', so that any failure does not count.")
+        return self
+
+
+class Attempt(Part):
+    needs: Literal["gpu", "nothing"] = "nothing"
+    when: str = "yes"
+    build_minutes: int = 0
+    differs: OneOrMany[Line] = []
+    also: list[Part] = []
+
+
+class ReproFile(Section):
+    version: str
+    title: Line
+    url: Annotated[Line, Field(pattern=r"^https?://\S+$")] | None = None
+    aliases: OneOrMany[Line] = []
+    failure_class: FailureClass = Field(alias="class")
+    recognise: OneOrMany[Pattern] = []
+    reported: dict[Line, Line] = {}
+    cause: str
+    fix: str
+    translations: dict[Line, dict[Literal["cause", "fix"], str]] = {}
+    models: dict[Line, ModelSpec] = {}
+    values: dict[Name, str] = {}
+    cannot_trigger: Line = "no level fits it."
+    levels: Annotated[list[Attempt], Field(min_length=1)]

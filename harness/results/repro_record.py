@@ -1,0 +1,69 @@
+"""The stored outcome of a repro. It holds all that its page shows."""
+
+from pathlib import PurePosixPath
+from typing import Literal
+
+from pydantic import Field
+
+from harness.results.record import Identifier, Record, Result, now
+from harness.vocabulary import FailureClass, Level, ReproVerdict
+
+_STRENGTH: dict[Level | None, int] = {"upstream": 3, "mechanism": 2, "static": 1, None: 0}
+
+
+class Side(Record):
+    """The trigger or the control."""
+
+    about: str | None = None
+    result: Result
+
+
+class PartOutcome(Record):
+    level: Level
+    title: str | None = None
+    verdict: ReproVerdict
+    evidence: str | None = None
+    trigger: Side
+    control: Side | None = None
+
+
+class ReproResult(Record):
+    format: Literal["gguf-matrix/repro-result"] = "gguf-matrix/repro-result"
+    version: Literal[1] = 1
+    repro: Identifier
+    title: str
+    url: str | None = None
+    verdict: ReproVerdict
+    level: Level | None = None
+    evidence: str | None = None
+    failure_class: FailureClass | None = Field(None, alias="class")
+    cause: str
+    fix: str
+    reported: dict[str, str] = {}
+    differences: list[str] = []
+    parts: list[PartOutcome] = []
+    command: str
+    date: str = Field(default_factory=now)
+
+    @property
+    def trigger(self) -> Result | None:
+        return self.parts[0].trigger.result if self.parts else None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.verdict in ("reproduced", "confirmed-statically")
+
+    @property
+    def path(self) -> PurePosixPath:
+        name = self.trigger.path.name if self.trigger else "none.json"
+        return PurePosixPath("repros", self.repro, name)
+
+    def rank(self) -> tuple[int, ...]:
+        conclusive = self.confirmed or self.verdict == "not-reproduced"
+        on_gpu = bool(self.trigger and self.trigger.gpu)
+        return (
+            int(self.verdict != "could-not-run"),
+            int(conclusive),
+            _STRENGTH[self.level],
+            int(on_gpu),
+        )

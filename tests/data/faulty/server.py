@@ -1,0 +1,89 @@
+"""Answers as the canary would, unless told to misbehave: server.py FAULT HOST PORT."""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+FAULT, HOST, PORT = sys.argv[1].split(":")[0], sys.argv[2], int(sys.argv[3])
+
+
+def digits(count):
+    found = [1, 1]
+    while len(found) < count + 2:
+        found.append((found[-1] + found[-2]) % 10)
+    if FAULT == "wrong":
+        found[42] += 1
+    return list(map(str, found[2:]))
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.begin(200)
+        self.chunk("")
+
+    def begin(self, status):
+        self.send_response(status)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+
+    def chunk(self, text):
+        self.wfile.write(f"{len(text):x}\r\n{text}\r\n".encode())
+
+    def event(self, text, last):
+        if self.path.startswith("/api"):
+            said = {"message": {"content": text}} if "chat" in self.path else {"response": text}
+            return json.dumps({**said, "done": last}) + "\n"
+        return json.dumps(
+            {"choices": [{"text": text, "finish_reason": "length" if last else None}]}
+        )
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        count = body.get("max_tokens") or body["options"]["num_predict"]
+        self.begin(500 if FAULT == "refuses" else 200)
+        self.misbehave(count)
+        if not body["stream"]:
+            self.chunk(self.event("".join(digits(count)), True))
+        else:
+            frame = "{}" if self.path.startswith("/api") else "data: {}\n\n"
+            self.chunk("".join(frame.format(self.event(digit, False)) for digit in digits(count)))
+            if FAULT != "unfinished":
+                self.chunk(frame.format(self.event("", True)))
+        self.chunk("")
+
+    def misbehave(self, count):
+        if FAULT == "cuts":
+            sys.stderr.write("RuntimeError: CUDA error: invalid device function\n")
+            os._exit(1)
+        if FAULT == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if FAULT == "overflows" and count > 512:
+            ctypes.string_at(0)
+        if FAULT == "slow":
+            time.sleep(0.4)
+        while FAULT == "trickles":
+            self.chunk(": still thinking\n")
+            time.sleep(0.05)
+
+
+if FAULT == "exits":
+    sys.exit(0)
+if FAULT == "forks":
+    if os.fork():
+        sys.exit(0)
+    os.setsid()
+    time.sleep(600)
+if FAULT == "hangs":
+    time.sleep(600)
+while FAULT == "floods":
+    print("chatter " * 1000)
+if FAULT == "tells":
+    print(dict(os.environ), os.getuid(), os.uname().nodename, __file__)
+    sys.exit(1)
+HTTPServer((HOST, PORT), Handler).serve_forever()

@@ -1,0 +1,97 @@
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from harness.locations import cache_dir
+from harness.results.record import Result
+from harness.runtimes.steps import conda_prefix
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+FAULTY = DATA / "faulty"
+HARNESS = [sys.executable, "-m", "harness"]
+
+
+def need(present, what):
+    """Skip for a user who lacks something; in CI, fail."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs: {what}")
+    return present
+
+
+def conda_tool(program, *specs):
+    return conda_prefix(specs, cache_dir("tests.log")) / "bin" / program
+
+
+def harness(*arguments, **options):
+    command = [*HARNESS, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    command = ["git", "-C", str(folder), *identity, *arguments]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(respond):
+    """Serve on loopback. `respond` gets the handler, which has a `reply` method."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            respond(self)
+
+        do_HEAD = do_GET
+
+        def reply(self, status, body=b"", headers=None, length=None):
+            self.send_response(status)
+            for name, value in {"Content-Length": length or len(body), **(headers or {})}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def result_for(cell, status="pass", **fields):
+    """A made-up result, for tests of what happens to results afterwards."""
+    on_gpu = {"gpu": "NVIDIA H200", "driver": "580.95.05", "compute_capability": "9.0"}
+    defaults = {
+        "cell": cell.id,
+        "image": cell.image.name,
+        "basis": "measured",
+        "runtime": "host",
+        "date": "2026-01-01T00:00:00Z",
+        **(on_gpu if cell.variant.uses_gpu else {}),
+    }
+    return Result(status=status, **defaults | fields)

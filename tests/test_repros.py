@@ -1,0 +1,173 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from harness.compat.archlist import parse_target
+from harness.locations import cache_dir
+from harness.matrix.pruning import variant_obstacle
+from harness.repro.catalog import find_repro
+from harness.repro.planning import Hardware, plan_repro
+from harness.runtimes.steps import fetch_sdist
+
+
+def planned(name, capability, driver):
+    hardware = Hardware("card", parse_target(capability).arch, driver)
+    return plan_repro(find_repro(name, ROOT), ROOT, [hardware])
+
+
+def test_1477_shows_both_halves(cli, project, runtime):
+    ran = cli("repro", "1477", "--require-gpu", "--runtime", runtime, "--json")
+    record = ran.json
+    assert (ran.code, record["verdict"], record["level"]) == (0, "reproduced", "upstream")
+    assert record["evidence"].startswith("request to allocate mask for invalid number")
+    parent = record["parts"][1]
+    hung = parent["trigger"]["result"]
+    assert (parent["level"], hung["class"], hung["cause"], hung["runtime"]) == (
+        "mechanism",
+        "hang",
+        "numa",
+        runtime,
+    )
+    page = Path("reports/repro-issue-1477.md").read_text()
+    for wanted in (
+        "| Trigger | Control |",
+        "(level `mechanism`)",
+        "## Cause",
+        "## Fix",
+        "gguf-matrix repro issue-1477",
+    ):
+        assert wanted in page
+
+
+@pytest.mark.parametrize(
+    ("name", "evidence"), [("914", "no kernel matches .* sm_61"), ("issue-3345", r"PTX 8\.4")]
+)
+def test_without_a_gpu_real_cuda_code_confirms_it_statically(cli, project, name, evidence):
+    ran = cli("repro", name, "--runtime", "host", "--json")
+    assert (ran.code, ran.json["verdict"], ran.json["level"]) == (
+        0,
+        "confirmed-statically",
+        "static",
+    )
+    assert re.search(evidence, ran.json["evidence"])
+    assert "No GPU was used" in ran.json["differences"][0]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["653", "--require-gpu"],
+        ["888", "--require-gpu"],
+        ["3345", "--level", "upstream"],
+        ["653", "--source", "main"],
+    ],
+)
+def test_a_fall_back_that_is_not_wanted_is_exit_3(cli, project, arguments):
+    ran = cli("repro", *arguments, "--json")
+    assert (ran.code, ran.json["verdict"]) == (3, "could-not-run")
+    assert not Path("reports").exists()
+
+
+def test_a_static_check_leaves_a_gpus_page_alone(cli, project):
+    shutil.copytree(ROOT / "reports", "reports")
+    page = Path("reports/repro-issue-653.md").read_bytes()
+    assert b"**reproduced** at level **upstream**" in page
+    assert cli("repro", "653", "--runtime", "host").code == 0
+    assert Path("reports/repro-issue-653.md").read_bytes() == page
+
+
+def test_641_runs_upstreams_cache_on_the_cpu_and_becomes_a_regression_test(cli, project):
+    record = cli("repro", "641", "--runtime", "host", "--json").json
+    assert (record["verdict"], record["level"]) == ("reproduced", "upstream")
+    assert record["evidence"].startswith("IndexError")
+    assert any("message differs" in note for note in record["differences"])
+
+    [download] = plan_repro(find_repro("641", ROOT), ROOT, []).cells[0].image.downloads
+    shutil.copytree(fetch_sdist(download.arguments, cache_dir("tests.log")), "checkout")
+    regression = ("repro", "641", "--source", "checkout", "--expect-fixed", "--runtime", "host")
+    assert cli(*regression).code == 1
+    loop = Path("checkout/ktransformers/server/backend/interfaces/transformers.py")
+    capped = "range(1, min(self.args.max_new_tokens, self.args.cache_lens - self.seq_length))"
+    loop.write_text(loop.read_text().replace("range(1, self.args.max_new_tokens)", capped))
+    assert cli(*regression).code == 0
+    loop.write_text("this is not Python")
+    assert (cli(*regression).code, cli(*regression, "--skip-untestable").code) == (1, 125)
+
+
+@pytest.mark.parametrize(
+    ("name", "capability", "driver", "trigger", "control"),
+    [
+        ("653", "6.1", "550.144.03", ("12.4", "6.1"), ("12.4", "6.1")),
+        ("653", "9.0", "580.178.04", ("13.0", "7.5+PTX"), ("13.0", "9.0")),
+        ("653", "12.0", "570.133.07", ("12.8", "7.5+PTX"), ("12.8", "12.0")),
+        ("3345", "9.0", "580.178.04", ("13.2", "8.0+PTX"), ("13.0", "8.0+PTX")),
+        ("3345", "8.9", "550.144.03", ("12.8", "compute_89"), ("12.4", "compute_89")),
+    ],
+)
+def test_the_trigger_adapts_to_the_gpu_and_driver(name, capability, driver, trigger, control):
+    plan = planned(name, capability, driver)
+    assert plan.attempt.level == "upstream"
+    assert [(cell.axes["cuda"], cell.axes["arch_list"]) for cell in plan.cells] == [
+        trigger,
+        control,
+    ]
+    assert not any(variant_obstacle(cell.variant) for cell in plan.cells)
+
+
+def test_a_driver_that_no_toolkit_can_outrun_says_so():
+    plan = planned("3345", "8.9", "575.57.08")
+    assert plan.attempt.level == "static"
+    assert "cannot trigger it" in plan.fallback
+
+
+@pytest.mark.parametrize(
+    ("trigger", "control", "verdict", "code"),
+    [
+        ("cuts", "sound", "reproduced", 0),
+        ("sound", "sound", "not-reproduced", 1),
+        ("wrong", "sound", "failed-differently", 1),
+        ("cuts", "wrong", "control-failed", 1),
+        ("cuts, base: debian", "sound", "could-not-run", 3),
+    ],
+)
+def test_each_verdict_in_a_users_own_repro(cli, project, faulty, trigger, control, verdict, code):
+    project(
+        f"""
+        version: 1
+        title: <b>mine</b>
+        class: arch-mismatch
+        cause: c
+        fix: f
+        models: {{m: {{canary: llama}}}}
+        levels:
+          - level: upstream
+            signature: invalid device function
+            trigger: {{engine: faulty, model: m, fault: {trigger}}}
+            control: {{engine: faulty, model: m, fault: {control}}}
+    """,
+        "repros/issue-7/repro.yaml",
+    )
+    ran = cli("repro", "7", "--runtime", "host", "--json")
+    assert (ran.json["verdict"], ran.code) == (verdict, code)
+
+
+def test_an_unknown_repro_gets_a_hint(cli, project):
+    ran = cli("repro", "635")
+    assert ran.code == 2
+    assert "Did you mean 'issue-" in ran.err
+
+
+def test_each_folder_is_a_nox_session(tmp_path):
+    nox = [sys.executable, "-m", "nox", "-f", str(ROOT / "noxfile.py")]
+    listed = subprocess.check_output([*nox, "-l"], text=True)
+    assert all(f"repro-issue-{number}" in listed for number in (653, 641, 1477, 3345))
+    session = [*nox, "-s", "repro-issue-653", "--", "--reports", str(tmp_path)]
+    env = {**os.environ, "GGUF_MATRIX_RUNTIME": "host"}
+    assert "confirmed-statically" in subprocess.check_output(session, text=True, env=env)
+    assert subprocess.run([*session, "--require-gpu"], capture_output=True).returncode != 0
