@@ -53,8 +53,8 @@ def read_input(path: Path, limit: int) -> bytes:
     return data
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    data = content.encode() if isinstance(content, str) else content
+def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
+    data = content.encode(errors="replace") if isinstance(content, str) else content
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -62,8 +62,9 @@ def write_atomically(path: Path, content: str | bytes) -> None:
     try:
         with partial.open("wb") as stream:
             stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -115,7 +115,14 @@ def test_a_right_answer_from_the_cpu_is_no_pass_for_a_cuda_cell(cli, project, gp
     }
     run = recipe.spec.run[0].model_dump()
     project(
-        json.dumps({"version": "1", "builds": {"cpu": cpu_build}, "run": run}),
+        json.dumps(
+            {
+                "version": "1",
+                "builds": {"cpu": cpu_build},
+                "run": run,
+                "options": {"gpu_layers": {"default": "9"}},
+            }
+        ),
         "images/mislabelled/recipe.yaml",
     )
     project("matrix: {engine: mislabelled, cuda: 12.8}")

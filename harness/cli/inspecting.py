@@ -8,7 +8,7 @@ import click
 from harness.cli import answers as shared
 from harness.cli import options
 from harness.cli.output import show, show_json, show_table
-from harness.cli.predicting import engine_traits
+from harness.cli.predicting import traits_for
 from harness.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def inspect(
                 "--check needs GPUs: name them, as in --check T4,A100, or list them in the matrix."
             )
     asked = asked or (shared.default_gpus(driver) if driver else [])
-    found, traits = _read(path, kernels), engine_traits(engine, file, with_torch=False)
+    found, traits = _read(path, kernels), traits_for(engine, file, with_torch=False)
     answers = [shared.Answered(card, its, found.verdict(card, its, traits)) for card, its in asked]
     summary = _summary(found, kernels)
     if as_json:

@@ -24,10 +24,13 @@ _COMMANDS = {
     "repro": "reproducing",
     "report": "reporting",
     "merge": "reporting",
+    "diff": "reporting",
     "bundle": "bundling",
     "run-bundle": "bundling",
     "predict": "predicting",
     "inspect": "inspecting",
+    "triage": "triaging",
+    "bisect": "bisecting",
     "schema": "planning",
     "clean": "project",
 }

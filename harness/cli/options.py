@@ -11,6 +11,7 @@ from harness.errors import InputError
 
 if TYPE_CHECKING:
     from harness.matrix.cell import Plan
+    from harness.matrix.fanout import CiJob
     from harness.results.store import Store
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -45,6 +46,14 @@ hide_gpu = click.option(
     is_flag=True,
     help="Hide the GPU from engines, to test the harness. Stores no result.",
 )
+shard = click.option(
+    "--shard",
+    metavar="I/N",
+    help="Take part I of N, counting from 1. An image's cells stay together.",
+)
+job = click.option(
+    "--job", metavar="JSON", help="Do one entry of `plan --github`, on the hardware that it names."
+)
 
 
 def read_plan(file: Path, no_prune: bool = False) -> "Plan":
@@ -62,12 +71,27 @@ def read_plan(file: Path, no_prune: bool = False) -> "Plan":
     return plan
 
 
-def read_selection(file: Path, selectors: Sequence[str], no_prune: bool) -> tuple["Plan", "Plan"]:
+def read_selection(
+    file: Path,
+    selectors: Sequence[str],
+    no_prune: bool,
+    shard: str | None = None,
+    job: "CiJob | None" = None,
+) -> tuple["Plan", "Plan"]:
     """Return the whole plan, and the selected part of it."""
+    from harness.matrix import fanout
     from harness.matrix.select import select
 
     plan = read_plan(file, no_prune)
-    return plan, select(plan, selectors)
+    chosen = fanout.shard(fanout.gpu_cells(select(plan, job.select)), job.shard) if job else plan
+    chosen = select(chosen, selectors)
+    return plan, fanout.shard(chosen, shard) if shard else chosen
+
+
+def read_job(text: str | None) -> "CiJob | None":
+    from harness.matrix.fanout import CiJob
+
+    return CiJob.parse(text) if text else None
 
 
 def open_store(file: Path, reports: Path | None) -> "Store":

@@ -62,7 +62,7 @@ def predict(
         python=parse_python(python) if python else None,
         gcc=str(gcc) if gcc else None,
         base=base,
-        engine=engine_traits(engine, file, bool(torch)),
+        engine=traits_for(engine, file, bool(torch)),
     )
     asked = shared.named_gpus(gpus, driver) or shared.default_gpus(driver)
     answers = [shared.Answered(card, its, rules.predict(profile, card, its)) for card, its in asked]
@@ -86,15 +86,12 @@ def predict(
     return shared.gate(answers) if check else 0
 
 
-def engine_traits(engine: str | None, file: Path, with_torch: bool) -> "EngineTraits":
+def traits_for(engine: str | None, file: Path, with_torch: bool) -> "EngineTraits":
     from harness.compat.profile import EngineTraits
 
     if engine is None:
         return EngineTraits()
     from harness.recipes.catalog import Catalog
-    from harness.recipes.profile import traits_of
+    from harness.recipes.profile import engine_traits
 
-    recipe = Catalog([file.parent]).get(engine)
-    wanted = {"arch_list", "torch"} if with_torch else {"arch_list"}
-    builds = recipe.spec.builds
-    return traits_of(recipe, max(builds, key=lambda name: len(wanted & set(builds[name].axes))))
+    return engine_traits(Catalog([options.project_folder(file)]).get(engine), with_torch)

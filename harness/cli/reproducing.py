@@ -46,6 +46,7 @@ level_option = click.option(
 @options.reports
 @options.runtime
 @options.use_system
+@options.job
 @options.as_json
 def repro(
     name: str | None,
@@ -58,6 +59,7 @@ def repro(
     reports: Path | None,
     runtime: str,
     use_system: bool,
+    job: str | None,
     as_json: bool,
 ) -> int:
     """Reproduce a bug, such as 653 or issue-653. With no ID, list them."""
@@ -67,6 +69,7 @@ def repro(
     from harness.repro.execution import blank_record
     from harness.repro.planning import NoLevelFits, plan_repro
     from harness.results.store import Store
+    from harness.run.fleet import require_hardware
     from harness.run.session import Session
 
     project = options.project_folder(file)
@@ -77,6 +80,8 @@ def repro(
     with progress() as observer:
         # Build logs stay out of the project, where they would dirty a tree under `git bisect`.
         session = Session(file, Store(cache_dir("repro-work")), observer, runtime, use_system)
+        if entry := options.read_job(job):
+            require_hardware(session, entry.gpu, entry.driver)
         try:
             plan = plan_repro(chosen, project, hardware_of(session), level, _source(source))
             if require_gpu and plan.fallback:

@@ -24,6 +24,17 @@ if TYPE_CHECKING:
 @options.runtime
 @options.use_system
 @options.no_prune
+@options.shard
+@options.job
+@click.option(
+    "--export", type=options.PATH, metavar="DIR", help="Leave the images there, for `run --import`."
+)
+@click.option(
+    "--registry",
+    envvar="GGUF_MATRIX_REGISTRY",
+    metavar="REPOSITORY",
+    help="With --export: push there, and leave only digests.",
+)
 @options.as_json
 def build(
     selectors: tuple[str, ...],
@@ -32,17 +43,29 @@ def build(
     runtime: str,
     use_system: bool,
     no_prune: bool,
+    shard: str | None,
+    job: str | None,
+    export: Path | None,
+    registry: str | None,
     as_json: bool,
 ) -> int:
     """Build and inspect the images of the cells. Needs no GPU."""
     from harness.cli.progress import progress
+    from harness.run.fleet import export_images
     from harness.run.session import Session
 
-    plan, chosen = options.read_selection(file, selectors, no_prune)
+    plan, chosen = options.read_selection(file, selectors, no_prune, shard, options.read_job(job))
     store = options.open_store(file, reports)
     with progress() as observer:
         session = Session(plan.path, store, observer, runtime, use_system)
         built = session.build(chosen.cells)
+        if export:
+            sound = [
+                cell
+                for cell, outcome in built
+                if not isinstance(outcome, Exception) and not outcome.failure
+            ]
+            export_images(session, sound, export, registry)
     images = [
         _build_summary(cell, outcome, session.runtime_for([], to_run=False).name)
         for cell, outcome in built
@@ -57,7 +80,7 @@ def build(
         )
         show_pruned(chosen)
     statuses = {image["status"] for image in images if not image["expected"]}
-    return 1 if "fail" in statuses else 3 if "error" in statuses or not images else 0
+    return 1 if "fail" in statuses else 3 if "error" in statuses or not (images or shard) else 0
 
 
 def _build_summary(
@@ -108,6 +131,21 @@ def _build_summary(
 )
 @options.hide_gpu
 @options.no_prune
+@options.shard
+@options.job
+@click.option(
+    "--import",
+    "handover",
+    type=options.PATH,
+    metavar="DIR",
+    help="Take the images from `build --export`, and build none.",
+)
+@click.option(
+    "--expect-gpu", metavar="NAME", help="Exit 3 unless this GPU is here, and use no other."
+)
+@click.option(
+    "--expect-driver", metavar="VERSION", help="Exit 3 unless the driver is of this branch."
+)
 @options.as_json
 def run(
     selectors: tuple[str, ...],
@@ -120,19 +158,35 @@ def run(
     jobs: int,
     hide_gpu: bool,
     no_prune: bool,
+    shard: str | None,
+    job: str | None,
+    handover: Path | None,
+    expect_gpu: str | None,
+    expect_driver: str | None,
     as_json: bool,
 ) -> int:
     """Build what is missing, run the cells, and rewrite the reports."""
     from harness.cli.progress import progress
+    from harness.run.fleet import import_images, require_hardware
     from harness.run.runner import RunOptions
     from harness.run.session import Session
 
-    plan, chosen = options.read_selection(file, selectors, no_prune)
+    entry = options.read_job(job)
+    plan, chosen = options.read_selection(file, selectors, no_prune, shard, entry)
     store = options.open_store(file, reports)
     with progress() as observer:
         session = Session(plan.path, store, observer, runtime, use_system)
-        finished = session.run(chosen.cells, RunOptions(force, failed, jobs, hide_gpu))
+        require_hardware(
+            session, *((entry.gpu, entry.driver) if entry else (expect_gpu, expect_driver))
+        )
+        if handover:
+            import_images(session, chosen.cells, handover)
+        finished = session.run(
+            chosen.cells, RunOptions(force, failed, jobs, hide_gpu, build=not handover)
+        )
     code = show_finished(finished, as_json)
+    if shard and not chosen.cells:  # more shards than images is no fault
+        return 0
     if not as_json:
         show_pruned(chosen)
     try:

@@ -131,6 +131,11 @@ def max_gcc(cuda: str, torch: str | None) -> int | None:
     return release.max_gcc.get(cuda, toolkit.max_gcc) if release else toolkit.max_gcc
 
 
+def conda_max_gcc(cuda: str) -> int | None:
+    limit = table("cuda")["conda_gcc"].get(cuda)
+    return int(limit) if limit else None
+
+
 def toolkit_of_ptx(ptx_version: str) -> Toolkit | None:
     """Return the oldest toolkit, and so the oldest driver, that knows a PTX version."""
     able = (kit for kit in toolkits().values() if numbers(kit.ptx) >= numbers(ptx_version))

@@ -103,5 +103,9 @@ def naming_hint(name: str) -> str:
     return f"{nearest} {fallback}" if nearest.startswith("Did") else fallback
 
 
+def known_cards() -> list[Card]:
+    return [entry.card for entry in _entries()]
+
+
 def generations() -> list[tuple[Card, str]]:
     return [(identify(row["name"]), row["driver"]) for row in facts.table("gpus")["generations"]]

@@ -1,5 +1,6 @@
 """Find the cells that cannot be built, before any time is spent on them."""
 
+from harness.compat import facts
 from harness.compat.buildable import build_notes, unbuildable
 from harness.matrix.cell import Model, Obstacle
 from harness.recipes.catalog import Recipe
@@ -20,6 +21,10 @@ def variant_obstacle(variant: Variant) -> Obstacle | None:
             f"conda-forge has no nvcc for CUDA {variant.cuda}. Name a base image that has it, "
             f"such as nvidia/cuda:{variant.cuda}.0-devel-ubuntu22.04.",
         )
+    limit = facts.conda_max_gcc(variant.cuda) if variant.toolkit == "conda" else None
+    if limit and variant.gcc and int(variant.gcc) > limit:
+        reason = f"conda-forge's nvcc {variant.cuda} takes gcc up to {limit}. Use gcc {limit}."
+        return Obstacle("toolchain-mismatch", reason)
     if variant.toolkit == "base" and not variant.base:
         return Obstacle("toolchain-mismatch", "The default base has no toolkit. Name a 'base'.")
     return None

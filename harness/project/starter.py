@@ -1,18 +1,55 @@
 """The files that `init` writes."""
 
+import json
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
+from harness import __version__
 from harness.errors import InputError
 from harness.files import write_atomically
 from harness.matrix.json_schema import schema_text
 
+_HERE = Path(__file__).parent
 
-def write_starter(folder: Path) -> list[Path]:
-    matrix, schema = folder / "matrix.yaml", folder / "matrix.schema.json"
-    if matrix.exists():
-        raise InputError(
-            f"{matrix} exists, and was left as it is. Move it, or name another folder."
+
+def write_starter(folder: Path, github: bool) -> list[Path]:
+    """Write what is missing. With `github`, an existing matrix is kept and gets its workflows."""
+    matrix = folder / "matrix.yaml"
+    files = (
+        {
+            folder / ".github/workflows" / name: text
+            for name, text in workflows(own_requirement()).items()
+        }
+        if github
+        else {}
+    )
+    if not (github and matrix.exists()):
+        files = {matrix: (_HERE / "starter.yaml").read_text("utf-8"), **files}
+    for path in files:
+        if path.exists():
+            raise InputError(
+                f"{path} exists, so nothing was written. Move it, or name another folder."
+            )
+    files[folder / "matrix.schema.json"] = schema_text()
+    for path, text in files.items():
+        write_atomically(path, text)
+    return list(files)
+
+
+def workflows(requirement: str) -> dict[str, str]:
+    return {
+        template.name: template.read_text("utf-8").replace(
+            "HARNESS_REQUIREMENT", json.dumps(requirement)
         )
-    write_atomically(matrix, Path(__file__).with_name("starter.yaml").read_bytes())
-    write_atomically(schema, schema_text())
-    return [matrix, schema]
+        for template in sorted(_HERE.glob("workflows/*.yml"))
+    }
+
+
+def own_requirement() -> str:
+    """Return what a workflow should install: this copy's repository, if that is public."""
+    with suppress(PackageNotFoundError, KeyError, ValueError):
+        origin = json.loads(distribution("gguf-matrix").read_text("direct_url.json") or "")
+        if origin["url"].startswith("https://"):
+            return f"git+{origin['url']}@{origin['vcs_info']['commit_id']}"
+    return f"gguf-matrix=={__version__}"

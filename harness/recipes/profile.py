@@ -22,6 +22,13 @@ def traits_of(recipe: Recipe, method_name: str) -> EngineTraits:
     )
 
 
+def engine_traits(recipe: Recipe, with_torch: bool) -> EngineTraits:
+    """Return the traits of the recipe's build that compiles for an arch list."""
+    wanted = {"arch_list", "torch"} if with_torch else {"arch_list"}
+    builds = recipe.spec.builds
+    return traits_of(recipe, max(builds, key=lambda name: len(wanted & set(builds[name].axes))))
+
+
 def profile_of(variant: Variant) -> BuildProfile:
     pinned = variant.release.arch_list if variant.release else None
     return BuildProfile(

@@ -91,10 +91,9 @@ class Variant:
 
     @cached_property
     def launch(self) -> Launch:
+        own = {**self.axes, "build": self.method_name}
         for launch in self.recipe.spec.run:
-            if all(
-                (self.axes.get(axis) or "none") in values for axis, values in launch.when.items()
-            ):
+            if all((own.get(axis) or "none") in values for axis, values in launch.when.items()):
                 return launch
         raise InputError(f"no 'run' entry in the recipe of {self.recipe.name} fits {self.id}.")
 
@@ -211,7 +210,8 @@ def _defaults(
         values["cpu_isa"] = declared.get("cpu_isa", DEFAULT_CPU_ISA)
     if method.compiles:
         wanted = int(declared.get("gcc", DEFAULT_GCC))
-        values["gcc"] = str(min(wanted, facts.max_gcc(cuda, torch) or wanted))
+        limits = facts.max_gcc(cuda, torch), facts.conda_max_gcc(cuda)
+        values["gcc"] = str(min([wanted, *filter(None, limits)]))
     if method.compiles and cuda != CPU:
         values["toolkit"] = "base" if _TOOLKIT_IMAGE.search(chosen.get("base", "")) else "conda"
     if "arch_list" in method.axes and "arch_list" not in chosen and cuda != CPU:

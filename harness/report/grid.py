@@ -121,6 +121,9 @@ class Grid:
             for entry in square.entries
         ]
 
+    def columns_of(self, rows: Sequence[Row]) -> list[Column]:
+        return [column for column in self.columns if any(column.key in row.squares for row in rows)]
+
     @property
     def engines(self) -> dict[str, list[Row]]:
         rows: dict[str, list[Row]] = {}

@@ -1,5 +1,6 @@
 """reports/README.md: the support matrix, builds by devices."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from harness.report.engine_page import engine_pages
@@ -12,6 +13,7 @@ from harness.results.repro_record import ReproResult
 
 # GitHub stops rendering markdown near half a megabyte.
 _OVERVIEW_SQUARES = 1500
+_SUMMARY_BYTES = 700_000
 _MAX_FOOTNOTES = 150
 _MAX_PRUNED = 50
 LEGEND = """\
@@ -44,7 +46,7 @@ def _overview(grid: Grid, links: dict[str, str], repros: Sequence[ReproResult]) 
     for engine, rows in grid.engines.items():
         yield f"## [{text(engine)}]({engine}.md)"
         room = max(1, _OVERVIEW_SQUARES // len(grid.engines) // len(grid.columns))
-        yield overview_table(rows[:room], grid.columns, links, notes)
+        yield _table(rows[:room], grid.columns_of(rows[:room]), links, notes)
         if rows[room:]:
             yield f"{len(rows) - room:,} more builds are on [the engine's pages]({engine}.md)."
     if repros:
@@ -59,10 +61,18 @@ def _overview(grid: Grid, links: dict[str, str], repros: Sequence[ReproResult]) 
         yield "\n".join(f"[^{number}]: {note}" for number, note in enumerate(notes, 1))
 
 
-def overview_table(
-    rows: Sequence[Row], columns: Sequence[Column], links: dict[str, str], notes: list[str]
+def step_summary(overview: str) -> str:
+    """GitHub silently drops a step summary of over 1 MiB, and has no pages to link to."""
+    unlinked = re.sub(r"(?<!\\)\[((?:\\.|[^\]\\])*)\]\([\w.#-]+\.md[\w#-]*\)", r"\1", overview)
+    if len(data := unlinked.encode()) <= _SUMMARY_BYTES:
+        return unlinked
+    kept = data[: data.rfind(b"\n", 0, _SUMMARY_BYTES)].decode()
+    return f"{kept}\n\nThe rest is in the job's artifacts.\n"
+
+
+def _table(
+    rows: Sequence[Row], shown: Sequence[Column], links: dict[str, str], notes: list[str]
 ) -> str:
-    shown = [column for column in columns if any(column.key in row.squares for row in rows)]
     body = [
         [
             f"[{text(row.title)}]({links[row.variant.id]})",

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness.report.grid import Entry, Grid, Square
-from harness.vocabulary import Basis
+from harness.vocabulary import Basis, Status
 
 Kind = Literal["pass", "fail", "known", "surprise", "error", "stale", "forecast", "not-run"]
 MARKS: dict[Kind, str] = {"pass": "✅", "fail": "❌", "known": "❎", "surprise": "❗", "error": "⚠️"}
+_TROUBLE: tuple[Status, ...] = ("fail", "error")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def square_label(square: Square) -> Label:
     order: tuple[Kind, ...] = ("fail", "surprise", "known", "error")
     worst = next((label for kind in order for label in labels if label.kind == kind), None)
     passed = [label for label in labels if label.kind == "pass"]
-    if worst or len(passed) == len(labels):
+    if worst or 0 < len(passed) == len(labels):
         label = worst or passed[0]
         alike = sum(other.kind == label.kind for other in labels)
         count = f"{alike} of {len(labels)} models" if len(labels) > 1 else ""
@@ -65,7 +66,21 @@ def square_label(square: Square) -> Label:
         answer, basis = square.forecast.answer, square.forecast.basis
         detail = f"{basis}; stale, {stale.detail}" if stale else basis
         return Label("forecast", answer.failure_class or answer.verdict, detail, basis)
-    return stale or labels[0]
+    return stale or Label("not-run", "not run")
+
+
+def square_advice(square: Square) -> tuple[str, str]:
+    """Return why a square is as it is, and what to do about it."""
+    troubled = (entry.result for status in _TROUBLE for entry in square.having(status))
+    if result := next(troubled, None):
+        return result.evidence or result.summary or "", result.remedy or ""
+    if passed := square.having("pass"):
+        return (
+            f"It answered right in {len(passed)} of {len(square.entries)} cells.",
+            "",
+        )
+    answer = square.forecast.answer if square.forecast else None
+    return (answer.reason, answer.fix or "") if answer else ("", "")
 
 
 def prediction_score(grid: Grid) -> str | None:

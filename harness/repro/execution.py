@@ -112,11 +112,10 @@ class ReproRun:
     def _signature_line(self, part: Part, trigger: Finished) -> str | None:
         result = trigger.result
         if part.inspect:
-            shown = (
-                result.basis == "inspected"
-                and result.failure_class == self.repro.spec.failure_class
-            )
-            return result.evidence if shown and not trigger.log else None
+            # A build that ignored its arch list is a broken set-up, whatever its class.
+            misbuilt = result.basis == "inspected" and trigger.log
+            shown = result.failure_class == self.repro.spec.failure_class and not misbuilt
+            return result.evidence if shown else None
         if part.failure_class not in (None, result.failure_class):
             return None
         if part.signature is None:

@@ -1,5 +1,6 @@
 """The report stage: rewrite a reports folder's pages from the records in it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.files import write_atomically
@@ -12,11 +13,15 @@ from harness.results.repro_record import ReproResult
 from harness.results.store import Store
 
 
-def write_reports(plan: Plan | None, store: Store) -> tuple[Grid | None, list[str]]:
-    """Return the grid, and what is wrong with any record that had to be left out.
+@dataclass(frozen=True)
+class Report:
+    grid: Grid | None
+    repros: list[ReproResult]
+    problems: list[str]  # with records that had to be left out
 
-    With no plan there are no tables to write, only the repros' pages.
-    """
+
+def write_reports(plan: Plan | None, store: Store) -> Report:
+    """With no plan there are no tables to write, only the repros' pages."""
     with store.locked():
         records = store.load()
         repros = strongest_of_each(records.of(ReproResult))
@@ -29,7 +34,21 @@ def write_reports(plan: Plan | None, store: Store) -> tuple[Grid | None, list[st
             outdated = page.name not in pages and not page.name.startswith("repro-")
             if outdated and page.read_bytes().startswith(GENERATED.encode()):
                 page.unlink()
-    return grid, records.problems
+    return Report(grid, repros, records.problems)
+
+
+def write_site(grid: Grid, repros: list[ReproResult], folder: Path) -> None:
+    from harness.report.html import site_files
+
+    listing = folder / ".gguf-matrix-files"  # so that only files written here are ever removed
+    earlier = set(listing.read_text().split("\n")) if listing.is_file() else set()
+    files = site_files(grid, repros)
+    for name, content in files.items():
+        write_atomically(folder / name, content, durable=False)
+    for path in (*folder.glob("builds/*"), *folder.glob("badges/*")):
+        if (name := str(path.relative_to(folder))) in earlier and name not in files:
+            path.unlink()
+    write_atomically(listing, "\n".join(files))
 
 
 def store_repro(record: ReproResult, store: Store, plan: Plan | None, replace_page: bool) -> Path:

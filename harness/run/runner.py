@@ -33,6 +33,7 @@ class RunOptions:
     cpu_jobs: int = 1
     hide_gpu: bool = False
     store_results: bool = True
+    build: bool = True
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class Runner:
         blank = self.recorder.not_run(job, f"needs a GPU ({self.no_gpu_reason})")
         if not job.runnable:
             return Finished(job, blank)
+        if not self.options.build and self.runtime.identity(job.cell.image) is None:
+            return Finished(job, self.recorder.not_run(job, "its image was not handed over"))
         earlier = self.store.get(blank.path, Result)
         if earlier is None or self.options.force or not self._stores:
             return None

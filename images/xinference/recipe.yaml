@@ -44,36 +44,41 @@ builds:
     compiler: false
 
 run:
-  env:
-    XINFERENCE_AUTH_ADVANCED: "false"
-    XINFERENCE_ENABLE_VIRTUAL_ENV: "0"
-    XINFERENCE_DISABLE_METRICS: "1"
-    XINFERENCE_MODEL_SRC: huggingface
-    HF_HUB_OFFLINE: "1"
-    GRADIO_ANALYTICS_ENABLED: "False"
-  server:
-    command: [xinference-local, --host, "{{ host }}", --port, "{{ port }}"]
-    ready: /status
-    setup:
-      - post: /v1/model_registrations/LLM
-        body:
-          persist: false
-          # The API wants this as a string of JSON; 1.x reads `quantizations`, later ones `quantization`.
-          model: >-
-            {"version": {{ 1 if version.startswith('1.') and version.split('.')[1] | int < 8 else 2 }},
-             "model_name": "model", "model_family": "model", "model_lang": ["en"],
-             "model_ability": {{ (["generate", "chat"] if chat_template else ["generate"]) | tojson }},
-             "context_length": {{ context }}, "chat_template": {{ chat_template | tojson }},
-             "stop": [], "stop_token_ids": [],
-             "model_specs": [{"model_format": "ggufv2", "model_size_in_billions": 1,
-               "quantizations": ["any"], "quantization": "any",
-               "model_file_name_template": {{ model_file | tojson }},
-               "model_uri": {{ model_folder | tojson }}}]}
-      - post: /v1/models
-        body:
-          {model_uid: model, model_name: model, model_type: LLM, model_engine: llama.cpp,
-           model_path: "{{ model }}", n_gpu: null, n_ctx: "{{ context }}", n_parallel: 1}
-    routes: [openai-completions, openai-chat]
-    greedy: {repeat_penalty: 1}
+  - when: {build: [wheel, source]}
+    env: &env
+      XINFERENCE_AUTH_ADVANCED: "false"
+      XINFERENCE_ENABLE_VIRTUAL_ENV: "0"
+      XINFERENCE_DISABLE_METRICS: "1"
+      XINFERENCE_MODEL_SRC: huggingface
+      HF_HUB_OFFLINE: "1"
+      GRADIO_ANALYTICS_ENABLED: "False"
+    server: &server
+      command: [xinference-local, --host, "{{ host }}", --port, "{{ port }}"]
+      ready: /status
+      setup:
+        - post: /v1/model_registrations/LLM
+          body:
+            persist: false
+            # The API wants this as a string of JSON; 1.x reads `quantizations`, later ones `quantization`.
+            model: >-
+              {"version": {{ 1 if version.startswith('1.') and version.split('.')[1] | int < 8 else 2 }},
+               "model_name": "model", "model_family": "model", "model_lang": ["en"],
+               "model_ability": {{ (["generate", "chat"] if chat_template else ["generate"]) | tojson }},
+               "context_length": {{ context }}, "chat_template": {{ chat_template | tojson }},
+               "stop": [], "stop_token_ids": [],
+               "model_specs": [{"model_format": "ggufv2", "model_size_in_billions": 1,
+                 "quantizations": ["any"], "quantization": "any",
+                 "model_file_name_template": {{ model_file | tojson }},
+                 "model_uri": {{ model_folder | tojson }}}]}
+        - post: /v1/models
+          body:
+            {model_uid: model, model_name: model, model_type: LLM, model_engine: llama.cpp,
+             model_path: "{{ model }}", n_gpu: null, n_ctx: "{{ context }}", n_parallel: 1}
+      routes: [openai-completions, openai-chat]
+      greedy: {repeat_penalty: 1}
+
+  # 1.x wraps every chat in ChatML, whatever the model's template, which the canary cannot read.
+  - env: *env
+    server: {<<: *server, routes: [openai-completions]}
 
 report_packages: [xinference, xllamacpp, xoscar]

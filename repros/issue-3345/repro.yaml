@@ -2,7 +2,7 @@ version: 1
 title: the provided PTX was compiled with an unsupported toolchain
 url: https://github.com/xorbitsai/inference/issues/3345
 class: ptx-too-new
-recognise: [compiled with an unsupported toolchain, "(?i)xinference|xllamacpp|ggml"]
+recognise: [compiled with an unsupported toolchain, "(?i)xinference|xllamacpp"]
 reported: {engine: xinference, version: 1.5.0.post2, gpu: RTX 4090, model: QwQ-32B Q8_0}
 cause: >-
   Xinference 1.5.0 made xllamacpp its default, whose build script dropped the arch list. With no

@@ -36,6 +36,9 @@ toolkits:
   "13.4": {ptx: "9.4", targets: F, gcc: 16, driver: 615.71.09}
   "13.5": {ptx: "9.5", targets: F, gcc: 16, driver: 620.70.06}
 
+# Where conda-forge's nvcc takes an older gcc than NVIDIA's. Source: cuda-nvcc-impl's constraints.
+conda_gcc: {"12.4": 12}
+
 # The oldest driver that runs a major version's programs. Source: CUDA Compatibility guide.
 major_floors: {"11": 450.80.02, "12": 525.60.13, "13": 580.65.06}
 

@@ -1,0 +1,96 @@
+"""Split a plan among machines: shards, and GitHub Actions job matrices made of them."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from harness.errors import InputError
+from harness.matrix.cell import ListedGpu, Plan
+from harness.results.record import gpu_slug
+
+GITHUB_JOB_LIMIT = 256
+
+
+def shard(plan: Plan, spec: str) -> Plan:
+    """Return part I of N, counting from 1. The cells of one image stay together."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", spec)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard '{spec}': write I/N with I from 1 to N, such as 1/4.")
+    own = set(sorted(image.name for image in plan.images)[int(match[1]) - 1 :: int(match[2])])
+    return replace(
+        plan, cells=tuple(cell for cell in plan.cells if cell.image.name in own), pruned=()
+    )
+
+
+def gpu_cells(plan: Plan) -> Plan:
+    return replace(plan, cells=tuple(cell for cell in plan.cells if cell.variant.uses_gpu))
+
+
+@dataclass(frozen=True)
+class CiJob:
+    """One entry of a job matrix, as a workflow hands it back with toJSON(matrix)."""
+
+    select: list[str]
+    shard: str
+    gpu: str | None = None
+    driver: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "CiJob":
+        try:
+            entry = json.loads(text)
+            texts = (entry[key] and str(entry[key]) for key in ("gpu", "driver") if key in entry)
+            return cls(
+                list(map(str, entry.get("select", []))), str(entry.get("shard", "1/1")), *texts
+            )
+        except (ValueError, TypeError, AttributeError):
+            raise InputError("--job takes one entry of `plan --github`, as JSON.") from None
+
+
+def github_matrices(
+    plan: Plan, selectors: Sequence[str], repros: Sequence[str]
+) -> dict[str, object]:
+    """Return include-only matrices, each with a flag, because GitHub refuses an empty one."""
+    runners = list({_key(gpu): gpu for gpu in plan.gpus if gpu.runner}.values())
+    if len(runners) * max(1, len(repros)) > GITHUB_JOB_LIMIT:
+        raise InputError(
+            f"{len(runners)} runners need over {GITHUB_JOB_LIMIT} jobs. Split the matrix file."
+        )
+    images = sorted(image.name for image in gpu_cells(plan).images)
+    count = min(len(images), GITHUB_JOB_LIMIT // len(runners)) if runners else 0
+    builds = [
+        {
+            "name": images[index]
+            + (f" and {more} more" if (more := len(images[index::count]) - 1) else ""),
+            "artifact": f"images-{index + 1}",
+            "select": list(selectors),
+            "shard": f"{index + 1}/{count}",
+        }
+        for index in range(count)
+    ]
+    matrices: dict[str, Sequence[object]] = {
+        "build": builds,
+        "run": [
+            build | _on(gpu, str(build["name"]), str(build["artifact"]))
+            for gpu in runners
+            for build in builds
+        ],
+        "repro": [{"repro": name} | _on(gpu, name, name) for gpu in runners for name in repros],
+    }
+    flags = {f"has_{name}": bool(jobs) for name, jobs in matrices.items()}
+    return {**{name: {"include": jobs} for name, jobs in matrices.items()}, **flags}
+
+
+def _key(gpu: ListedGpu) -> str:
+    return gpu_slug(gpu.card.name, gpu.driver)
+
+
+def _on(gpu: ListedGpu, name: str, results: str) -> dict[str, object]:
+    return {
+        "name": f"{name} on {gpu.card.name}",
+        "results": f"results-{results}-{_key(gpu)}",
+        "runner": list(gpu.runner),
+        "gpu": gpu.card.name,
+        "driver": gpu.driver,
+    }

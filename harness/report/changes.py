@@ -1,0 +1,47 @@
+"""A difference between two sets of results, as markdown and as JSON."""
+
+from harness.report.escape import code, table, text
+from harness.report.repro_page import device_of
+from harness.results.diff import Change, Difference
+from harness.results.record import Result
+
+_TITLES = {
+    "regressions": "Regressions",
+    "fixes": "Fixes",
+    "changed": "Failing in another way",
+    "added": "Newly measured",
+    "lost": "No longer measured",
+}
+_MAX_ROWS = 300
+
+
+def _said(result: Result | None) -> str | None:
+    return (result.failure_class or result.status) if result else None
+
+
+def changes_markdown(difference: Difference) -> str:
+    blocks = [f"Regressions: {len(difference.regressions)}. Fixes: {len(difference.fixes)}."]
+    for name, title in _TITLES.items():
+        if changes := getattr(difference, name):
+            rows = map(_row, changes[:_MAX_ROWS])
+            blocks += [f"## {title}", table(["Cell", "On", "Before", "After", "Evidence"], rows)]
+            blocks += [f"And {len(changes) - _MAX_ROWS:,} more."] if changes[_MAX_ROWS:] else []
+    return "\n\n".join(blocks)
+
+
+def _row(change: Change) -> list[str]:
+    evidence = code(change.after.evidence or "") if change.after else ""
+    states = (_said(result) or "not run" for result in (change.before, change.after))
+    return [code(change.latest.cell), text(device_of(change.latest)), *states, evidence]
+
+
+def changes_json(difference: Difference) -> dict[str, object]:
+    def entry(change: Change) -> dict[str, object]:
+        where = {
+            "cell": change.latest.cell,
+            "gpu": change.latest.gpu,
+            "driver": change.latest.driver,
+        }
+        return {**where, "before": _said(change.before), "after": _said(change.after)}
+
+    return {name: list(map(entry, getattr(difference, name))) for name in _TITLES}

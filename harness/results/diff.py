@@ -1,0 +1,62 @@
+"""Compare two sets of results, cell by cell and device by device."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from harness.results.merge import strongest
+from harness.results.record import Result
+
+
+@dataclass(frozen=True)
+class Change:
+    before: Result | None
+    after: Result | None
+
+    @property
+    def latest(self) -> Result:
+        latest = self.after or self.before
+        assert latest is not None
+        return latest
+
+
+@dataclass
+class Difference:
+    regressions: list[Change] = field(default_factory=list)
+    fixes: list[Change] = field(default_factory=list)
+    changed: list[Change] = field(default_factory=list)  # still failing, but in another way
+    added: list[Change] = field(default_factory=list)
+    lost: list[Change] = field(default_factory=list)  # measured before, and not now
+
+
+def compare(old: Iterable[Result], new: Iterable[Result]) -> Difference:
+    """An error or a missing result is neither a regression nor a fix: nothing was measured."""
+    before, after = _measurements(old), _measurements(new)
+    difference = Difference()
+    for key in sorted(before.keys() | after.keys()):
+        for change in _pairs(before.get(key, {}), after.get(key, {})):
+            was, now = change.before, change.after
+            if was is None or now is None:
+                (difference.lost if was else difference.added).append(change)
+            elif was.status != now.status:
+                (difference.fixes if now.status == "pass" else difference.regressions).append(
+                    change
+                )
+            elif was.failure_class != now.failure_class:
+                difference.changed.append(change)
+    return difference
+
+
+def _measurements(results: Iterable[Result]) -> dict[tuple[str, str], dict[str, Result]]:
+    found: dict[tuple[str, str], dict[str, Result]] = {}
+    for result in strongest(results):
+        if isinstance(result, Result) and result.measured:
+            found.setdefault((result.cell, result.device), {})[result.runtime or ""] = result
+    return found
+
+
+def _pairs(before: dict[str, Result], after: dict[str, Result]) -> list[Change]:
+    """Compare within a runtime where both sets have it, and across runtimes otherwise."""
+    latest = max(before.values(), key=lambda result: result.date, default=None)
+    return [Change(before.get(runtime, latest), now) for runtime, now in after.items()] or [
+        Change(latest, None)
+    ]

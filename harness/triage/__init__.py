@@ -1,0 +1,1 @@
+"""From a pasted bug report to its environment, its cause, a reply and a repro."""

@@ -1,0 +1,177 @@
+"""The set-up that a report describes. Whatever it does not settle is None."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from harness.compat.archlist import ArchList
+from harness.compat.gpus import candidates
+from harness.errors import InputError
+from harness.triage.gpu_mentions import gpus_in
+
+_DRIVER = r"([3-7]\d\d(?:\.\d{1,3}){1,2})(?!\.?\d)"
+_CUDA = r"(1[0-4]\.\d)(?:\.\d{1,3})?(?!\d)"
+_TORCH = r"([12]\.\d{1,2}(?:\.\d)?)(?!\d)"
+_GAP = r"[ \t:=|'\"(]{1,40}"
+_WORDS = r"(?:[ _]?(?:version|版本|is|was|是|为)){0,2}[ \t:=|'\"(]{0,40}v?"
+_VERSION = r"v?(\d{1,2}\.\d{1,2}\.\d{1,3}(?:\.?(?:post|rc)\d{1,2})?)"
+# Advice and requirements name versions too, but not the reporter's.
+_ADVICE = re.compile(
+    r"(?:requires?|needs?|at least|minimum|(?:update|upgrade|downgrade)(?: \w+){0,2} to|"
+    r"需要|至少)\W{0,3}(?:\w+ ){0,2}$",
+    re.IGNORECASE,
+)
+_OR_NEWER = re.compile(r"\+(?!\w)| or (?:newer|later|higher|above)|以上")
+_ENGINES = {
+    "kt-kernel": r"kt[-_]kernel",
+    "xinference": r"xinference",
+    "ktransformers": r"ktransformers",
+    "llama-cpp-python": r"llama[-_]cpp[-_]python",
+    "ollama": r"ollama",
+    "vllm": r"vllm",
+    "llama.cpp": r"llama\.cpp|llama-(?:server|cli)",
+}
+_CPU_FLAGS = ("avx", "avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile")
+_LAUNCH_FLAG = re.compile(
+    r"(?<!\S)(--?(?:cache_lens|max_new_tokens|cpu_infer|chunk_size|backend_type|ctx[-_]size|n[-_]ctx|c|ngl|"
+    r"n[-_]gpu[-_]layers|gpu-layers|max[-_]model[-_]len|max_batch_size|tensor-parallel-size|parallel|fa|flash-attn))"
+    r"[ =](\w{1,20})(?![\w./])"
+)
+
+
+@dataclass(frozen=True)
+class Environment:
+    gpus: list[str]
+    gpu: str | None
+    compute_capability: str | None
+    driver: str | None
+    driver_cuda: str | None  # nvidia-smi's "CUDA Version": the most that the driver supports
+    cuda: str | None  # the toolkit
+    torch: str | None
+    torch_cuda: str | None
+    python: str | None
+    arch_list: str | None
+    engine: str | None
+    version: str | None
+    cpu_flags: list[str] | None
+    wsl: bool | None
+    docker: bool | None
+    model: str | None
+    launch_flags: dict[str, str]
+
+
+def settled(text: str, *tiers: str, clean: Callable[[str], str] = str) -> str | None:
+    """Return the value from the first pattern that finds any, unless it finds two that conflict."""
+    for pattern in tiers:
+        values = {
+            clean(match[1])
+            for match in re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)
+            if not _ADVICE.search(text[max(0, match.start() - 40) : match.start()])
+            and not _OR_NEWER.match(text, match.end())
+        }
+        if values:
+            fullest = max(values, key=len)
+            return (
+                fullest if all(f"{fullest}.".startswith(f"{value}.") for value in values) else None
+            )
+    return None
+
+
+def read_environment(text: str) -> Environment:
+    gpus = gpus_in(text)
+    engine = next(
+        (name for name, pattern in _ENGINES.items() if re.search(pattern, text, re.IGNORECASE)),
+        None,
+    )
+    return Environment(
+        gpus=gpus,
+        gpu=gpus[0] if len(gpus) == 1 else None,
+        compute_capability=_capability(text, gpus),
+        driver=settled(
+            text,
+            rf"Driver[ _]Version{_GAP}{_DRIVER}",
+            rf"(?:driver|驱动(?:程序)?){_WORDS}{_DRIVER}",
+            rf"(?:NVIDIA-SMI|Kernel Module) {{1,3}}{_DRIVER}",
+            rf"(?<![\d.]){_DRIVER} (?:driver|驱动)",
+            rf"(?:driver-?|驱动){_WORDS}r?([3-7]\d[05])(?![\d]|\.\d)",
+        ),
+        driver_cuda=settled(text, rf"CUDA Version{_GAP}{_CUDA}"),
+        cuda=settled(
+            text,
+            rf"(?:compilation tools, release|CUDA runtime version:|detected CUDA version \() ?{_CUDA}",
+            rf"(?:toolkit|nvcc)-?{_WORDS}{_CUDA}",
+            rf"(?<!compat-)(?:nvidia/cuda:|cuda[ :=-]{{0,3}}){_CUDA}",
+        ),
+        torch=settled(
+            text,
+            rf"PyTorch version: {_TORCH}",
+            rf"(?<![\w/.-])(?:py)?torch(?:\.__version__)?{_WORDS}{_TORCH}",
+            rf"(?<![\w.-])torch-{_TORCH}",
+        ),
+        torch_cuda=settled(
+            text, r"torch\D{1,40}\d\.\d{1,2}\.\d\+cu(\d{3})", clean=lambda n: f"{n[:2]}.{n[2]}"
+        ),
+        python=settled(
+            text, rf"(?<![\w/-])python{_WORDS}(3\.\d{{1,2}})(?!\d)", r"/python(3\.\d{1,2})/"
+        ),
+        arch_list=_arch_list(text),
+        engine=engine,
+        version=_engine_version(text, engine),
+        cpu_flags=_cpu_flags(text),
+        wsl=True if re.search(r"(?i)(?<![a-z])wsl2?(?![a-z])", text) else None,
+        docker=True
+        if re.search(
+            r"(?i)(?<!not )(?<!without )(?<!no )docker(?!\?| ?吗)|容器", _without_questions(text)
+        )
+        else None,
+        model=settled(
+            text,
+            r"([A-Za-z][\w.-]{0,80}?)(?:-\d{5}-of-\d{5})?\.gguf\b",
+            r"(?<![\w-])((?:DeepSeek|Qwen|QwQ|Mixtral|Mistral|Kimi|GLM|gemma)(?:\d(?:\.\d)?)?"
+            r"(?:-[a-z\d]+(?:[._][a-z\d]+){0,3}){1,6})",
+            clean=lambda name: re.sub("(?i)-gguf$", "", name),
+        ),
+        launch_flags={match[1]: match[2] for match in _LAUNCH_FLAG.finditer(text)},
+    )
+
+
+def _without_questions(text: str) -> str:
+    """Issue templates ask about Docker in headings and unticked boxes."""
+    return re.sub(r"#{2,4} [^\n#]{0,200}|- \[ \][^\n]{0,100}", "", text)
+
+
+def _capability(text: str, gpus: list[str]) -> str | None:
+    found = {card.capability for name in gpus for card in candidates(name)}
+    if len(found) == 1:
+        return str(found.pop())
+    return settled(text, r"Device \d+:[^\n]{0,80}?compute capability (\d{1,2}\.\d)")
+
+
+def _arch_list(text: str) -> str | None:
+    by_ggml = settled(text, r"(?:ARCHS = |compiled for: )(\d{3,4}(?:,\d{3,4}){0,20})")
+    named = settled(
+        text,
+        r"""(?:TORCH_CUDA_ARCH_LIST|CMAKE_CUDA_ARCHITECTURES)=["']([^"'\n]{1,120})["']""",
+        r"(?:TORCH_CUDA_ARCH_LIST|CMAKE_CUDA_ARCHITECTURES)=([\w.;+-]{1,120})",
+        r"supports CUDA capabilities ((?:(?:sm|compute)_\w{2,4} ?){1,20})",
+        r"Unsupported gpu architecture .compute_(\d{2,3}[af]?)",
+    )
+    # ggml prints 860 for 8.6, and does not say which entries are PTX.
+    with suppress(InputError):
+        return str(ArchList.parse(named or re.sub(r"0\b", "-real", by_ggml or "")))
+    return None
+
+
+def _engine_version(text: str, engine: str | None) -> str | None:
+    if engine is None:
+        return None
+    if engine == "llama.cpp":
+        return settled(text, r"(?:build|version): b?(\d{4,5}) \(", r"(?<![\w.])b(\d{4,5})\b")
+    return settled(text, rf"(?:{_ENGINES[engine]})(?:,|-)?{_WORDS}{_VERSION}")
+
+
+def _cpu_flags(text: str) -> list[str] | None:
+    """Only a full list settles which are absent, so a mention in prose does not count."""
+    match = re.search(r"flags\s{0,40}:\s{0,40}(fpu [\w ]{0,5000})", text, re.IGNORECASE)
+    return [flag for flag in _CPU_FLAGS if flag in match[1].split()] if match else None

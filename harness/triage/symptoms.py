@@ -1,0 +1,103 @@
+"""Failures that leave no error line, and the sums that a log allows."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.diagnose.signatures import Finding, remedy_for
+from harness.diagnose.text import line_around, telling_line
+from harness.triage.environment import Environment, settled
+from harness.vocabulary import FailureClass
+
+_STRIDE, _PROBE, _MAX_PERIOD = 8, 10, 200
+_MIN_REPEATS, _MIN_LENGTH = 5, 20
+_LIKE_A_LOG = re.compile(r"[:=/_|\[\]<>]|\d\d|error|warn|load|wait|retry", re.IGNORECASE)
+_SAYS_DEGENERATE = re.compile(
+    r"gibberish|garbled|(?:outputs?|prints?|generates?) (?:only )?(?:garbage|nonsense)|"
+    r"(?:garbage|nonsense) output|keeps? repeating|repeats? (?:itself|the same)|"
+    r"乱码|复读|胡言乱语|(?:一直|不断|无限)重复|重复输出",
+    re.IGNORECASE,
+)
+_SAYS_HANG = re.compile(r"\bhangs\b|\bfreezes\b|stuck (?:at|on|forever)|卡住|卡死", re.IGNORECASE)
+_KTRANSFORMERS_CACHE = 8192
+_COUNT = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,8})(?!\d)"
+
+
+def silent_failures(text: str) -> Iterator[Finding]:
+    """These rank below any signature, because a loop may also be a log line or a symptom."""
+
+    def finding(failure_class: FailureClass, at: int, length: int, strength: float) -> Finding:
+        return Finding(
+            failure_class,
+            line_around(text, at, length)[:200],
+            strength,
+            at,
+            remedy_for(failure_class),
+        )
+
+    if (at := _loop_start(text)) is not None:
+        yield finding("degenerate-output", at, _MIN_LENGTH, 1.4)
+    elif said := _SAYS_DEGENERATE.search(text):
+        yield finding("degenerate-output", said.start(), len(said[0]), 1.1)
+    if (said := _SAYS_HANG.search(text)) and telling_line(text) is None:
+        yield finding("hang", said.start(), len(said[0]), 1.05)
+
+
+def _loop_start(text: str) -> int | None:
+    for at in range(0, len(text) - _MIN_LENGTH, _STRIDE):
+        again = text.find(text[at : at + _PROBE], at + 1, at + _MAX_PERIOD + _PROBE)
+        if again > 0:
+            unit = text[at:again]
+            # The scan may enter a loop part-way through, so it sees one repeat fewer.
+            repeats = max(_MIN_REPEATS - 1, _MIN_LENGTH // len(unit) + 1)
+            if text.startswith(unit * repeats, at) and _could_be_an_answer(unit):
+                return at
+    return None
+
+
+def _could_be_an_answer(unit: str) -> bool:
+    if len(unit) == 1:  # not a rule, a progress bar, a mask or a hex number
+        return unit in "!?@\ufffd" or (unit.isalpha() and unit not in "xXfFaA")
+    return any(map(str.isalpha, unit)) and not _LIKE_A_LOG.search(unit)
+
+
+@dataclass(frozen=True)
+class Sums:
+    prompt: int
+    new_tokens: int
+    cache: int
+
+    @property
+    def overflow(self) -> bool:
+        return self.prompt + self.new_tokens > self.cache
+
+
+def context_sums(text: str, environment: Environment) -> Sums | None:
+    def largest(*patterns: str) -> int | None:
+        found = [m[1] for pattern in patterns for m in re.finditer(pattern, text, re.IGNORECASE)]
+        return max((int(number.replace(",", "")) for number in found), default=None)
+
+    prompt = largest(
+        rf"(?:input_ids: |input ids of shape )torch\.Size\(\[1, {_COUNT}",
+        rf"(?:cache position: \d{{1,8}} to|prompt eval count:|"
+        rf"n_prompt_tokens =|Requested tokens \() {{0,9}}{_COUNT}",
+        rf"(?<![\d,]){_COUNT}[ -]tokens? (?:prompt|input)",
+        rf"(?:prompt|input|输入|提示词)(?: (?:of|is|has|was|about)| ?长度| ?大约| ?有){{0,3}}"
+        rf" ?{_COUNT} ?个? ?token",
+    )
+    new_tokens = settled(text, rf"(?:max_new_tokens|max_tokens|n_predict)[\"' =:]{{1,4}}{_COUNT}")
+    cache = settled(
+        text,
+        rf"cache_lens[\"' =:]{{1,4}}{_COUNT}",
+        rf"(?:n_ctx(?:_slot)?|ctx-size|context window of)[ =:]{{1,20}}{_COUNT}",
+    )
+    if (
+        cache is None
+        and environment.engine == "ktransformers"
+        and not re.search(r"cache_lens\W{1,4}\d", text)
+    ):
+        cache = str(_KTRANSFORMERS_CACHE)
+    if prompt is None or cache is None:
+        return None
+    sums = Sums(prompt, int((new_tokens or "0").replace(",", "")), int(cache.replace(",", "")))
+    return sums if new_tokens or sums.overflow else None
