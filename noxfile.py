@@ -48,6 +48,13 @@ def report(session: nox.Session) -> None:
     _harness(session, "report")
 
 
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure each figure of docs/performance.md beside its peer."""
+    session.install("--quiet", "--editable", ".")
+    session.run("python", "benchmarks/run.py", *session.posargs)
+
+
 def _add_repro(name: str) -> None:
     def repro(session: nox.Session) -> None:
         _harness(session, "repro", name)

@@ -159,6 +159,14 @@ def test_each_fat_binary_is_judged_apart(cli, uneven):
     assert "1 of 2 (partial)" in cli("inspect", uneven).out
 
 
+def test_the_empty_stub_that_nvcc_links_in_does_not_count_against_a_program(cli, tmp_path):
+    (tmp_path / "main.cu").write_text("int main() {}")
+    nvcc("12.4", tmp_path, "-arch=sm_75", "k.cu", "main.cu", "-o", "program")
+    answer = cli("inspect", tmp_path / "program", "--gpu", "H100", "--json").json
+    assert counts(answer) == cuobjdump(tmp_path / "program") == {"sm_75": 3, "compute_75": 2}
+    assert (answer["verdict"], answer["partial"]) == ("runs-jit", False)
+
+
 def test_kernels_that_a_target_lacks(cli, uneven):
     missing = cli("inspect", uneven, "--kernels", "--json").json["missing_kernels"]
     assert missing == {

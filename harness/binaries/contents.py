@@ -25,10 +25,17 @@ _NVIDIA_LIBRARY = re.compile(
 class Binary:
     name: str
     coverage: Counter[frozenset[DeviceCode]] = field(default_factory=Counter)
+    # Those among them that hold no kernel, such as the stub that nvcc links into every program.
+    empty: Counter[frozenset[DeviceCode]] = field(default_factory=Counter)
     needs: list[str] = field(default_factory=list)
     glibc: str | None = None
     toolkit: str | None = None
     kernels: dict[Target, set[str]] = field(default_factory=dict)
+
+    @property
+    def launched(self) -> Counter[frozenset[DeviceCode]]:
+        """The fat binaries that a GPU must be able to load."""
+        return self.coverage - self.empty or self.coverage
 
     @property
     def cuda_libraries(self) -> list[str]:
@@ -44,8 +51,12 @@ def read_binary(name: str, region: Region, with_kernels: bool = False) -> Binary
     try:
         for entries in filter(None, _fat_binaries(region, binary)):
             if not binary.coverage:
-                binary.toolkit = min(entries, key=lambda entry: entry.payload.size).toolkit()
-            binary.coverage[frozenset(entry.code for entry in entries)] += 1
+                smallest = min(entries, key=lambda e: (e.code.target.ptx, e.payload.size))
+                binary.toolkit = smallest.toolkit()
+            codes = frozenset(entry.code for entry in entries)
+            binary.coverage[codes] += 1
+            if all(entry.is_tiny for entry in entries) and not any(e.kernels() for e in entries):
+                binary.empty[codes] += 1
             for entry in entries if with_kernels else ():
                 binary.kernels.setdefault(entry.code.target, set()).update(entry.kernels())
     except Malformed as error:

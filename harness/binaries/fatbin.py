@@ -16,6 +16,7 @@ MAX_ENTRY_BYTES = 1 << 30
 
 _CONTAINER = struct.Struct("<4sHHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
+_TINY_BYTES = 8192
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD, _SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d\d\.\d)")
@@ -27,6 +28,10 @@ class Entry:
     code: DeviceCode
     payload: Region
     unpacked_size: int = 0
+
+    @property
+    def is_tiny(self) -> bool:
+        return max(self.payload.size, self.unpacked_size) <= _TINY_BYTES
 
     def kernels(self) -> set[str]:
         data = self._unpacked()

@@ -1,13 +1,13 @@
 """Judge a set of binaries for a GPU and driver."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from harness.binaries.contents import Binary
 from harness.compat import facts
 from harness.compat.archlist import Target
-from harness.compat.device_code import Coverage, chosen_entry
+from harness.compat.device_code import Coverage, DeviceCode, chosen_entry
 from harness.compat.gpus import Card
 from harness.compat.predict import judge
 from harness.compat.profile import Answer, BuildProfile, EngineTraits
@@ -49,16 +49,16 @@ class Inspected:
                 found[target] |= names
         return found
 
-    def covered(self, card: Card) -> int | None:
-        """Return how many of the fat binaries have an entry for this GPU."""
-        if (gpu := card.capability) is None:
-            return None
-        return sum(
-            number
-            for binary in self.subjects
-            for entries, number in binary.coverage.items()
-            if chosen_entry(gpu, entries, binary.toolkit)
-        )
+    def is_partial(self, holds: Callable[[frozenset[DeviceCode], Binary], object]) -> bool:
+        """True if some of the fat binaries that have kernels pass the test, and others do not."""
+        return len({bool(holds(codes, b)) for b in self.subjects for codes in b.launched}) > 1
+
+    def is_partial_for_target(self, target: Target) -> bool:
+        return self.is_partial(lambda codes, _: any(code.target == target for code in codes))
+
+    def is_partial_for_gpu(self, card: Card) -> bool:
+        gpu = card.capability
+        return self.is_partial(lambda codes, b: gpu and chosen_entry(gpu, codes, b.toolkit))
 
     def verdict(self, card: Card, driver: str | None, engine: EngineTraits) -> Answer:
         if not self.with_device_code:
@@ -77,7 +77,7 @@ class Inspected:
 
 def _judged_coverage(binary: Binary) -> Coverage:
     """NVIDIA's libraries pick each GPU's kernels as they run, so for them the union counts."""
-    return {frozenset().union(*binary.coverage): 1} if binary.is_nvidias else binary.coverage
+    return {frozenset().union(*binary.coverage): 1} if binary.is_nvidias else binary.launched
 
 
 def _toolkit(binary: Binary) -> str:

@@ -177,6 +177,7 @@ def run_bundle(
         try:
             finished = session.run(cells, RunOptions(force, failed, hide_gpu=hide_gpu))
             for repro, plan in carried.repros if not selectors and not hide_gpu else ():
+                write_archive(store.folder, out)  # a time limit may kill what comes next
                 records.append(_run_carried_repro(repro, plan, session))
         finally:
             write_archive(store.folder, out)

@@ -101,7 +101,7 @@ def _summary(found: "Inspected", with_kernels: bool) -> dict[str, Any]:
             {
                 "target": str(target),
                 "fat_binaries": number,
-                "partial": number < found.fat_binaries,
+                "partial": found.is_partial_for_target(target),
                 "ptx_versions": sorted({c.ptx_version for c in codes if c.target == target} - {""}),
                 "compression": sorted(
                     {c.compression or "none" for c in codes if c.target == target}
@@ -136,11 +136,7 @@ def _summary(found: "Inspected", with_kernels: bool) -> dict[str, Any]:
 
 
 def _with_coverage(found: "Inspected", answers: list[shared.Answered]) -> dict[str, object]:
-    listed = []
-    for answered in answers:
-        covered = found.covered(answered.card)
-        partial = covered is not None and 0 < covered < found.fat_binaries
-        listed.append(answered.as_json() | {"covered": covered, "partial": partial})
+    listed = [a.as_json() | {"partial": found.is_partial_for_gpu(a.card)} for a in answers]
     return {**(listed[0] if len(listed) == 1 else {}), **({"answers": listed} if listed else {})}
 
 

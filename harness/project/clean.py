@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import docker
-
 from harness.errors import HarnessError
 from harness.locations import cache_dir
 from harness.recipes.dockerfile import REPOSITORY, reference
 from harness.recipes.image import Image
 from harness.runtimes.choose import reap
 from harness.runtimes.docker_base import BOOTSTRAPPED_BASE
-from harness.runtimes.docker_engine import connect, engine_errors
+from harness.runtimes.docker_engine import Client, connect, engine_errors
 from harness.runtimes.host import HostRuntime
 from harness.runtimes.ownership import others_are_running
 
@@ -90,7 +88,7 @@ def _images(
         yield Leftover(f"image {tag}", partial(_remove_image, client, tag, say))
 
 
-def _remove_image(client: docker.DockerClient, tag: str, say: Callable[[str], None]) -> bool:
+def _remove_image(client: Client, tag: str, say: Callable[[str], None]) -> bool:
     try:
         with engine_errors():
             client.api.remove_image(tag)

@@ -14,7 +14,7 @@ from harness.run.images import with_sources_fetched
 from harness.run.session import Session
 
 if TYPE_CHECKING:
-    from docker import DockerClient
+    from harness.runtimes.docker_engine import Client
 
 
 def require_hardware(session: Session, name: str | None, driver: str | None) -> None:
@@ -41,7 +41,7 @@ def require_hardware(session: Session, name: str | None, driver: str | None) -> 
     session.gpu_survey = fitting, None
 
 
-def _client(session: Session) -> "DockerClient":
+def _client(session: Session) -> "Client":
     from harness.runtimes.docker import DockerRuntime
 
     if not isinstance(runtime := session.runtime_for([], to_run=False), DockerRuntime):

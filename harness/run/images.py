@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from harness import __version__
 from harness.binaries.contents import MAGICS, Binary, read_binary
 from harness.binaries.region import Region
 from harness.checks.outcome import CheckFailed, Failure, explain
@@ -119,13 +120,13 @@ class ImageBuilder:
 
     def _inspected(self, cell: Cell, built: Built, identity: str) -> Built:
         kept = cache_dir(
-            "descriptions", f"{digest(identity, cell.image.name, built.binaries)}.json"
+            "descriptions", f"{digest(identity, cell.image.name, built.binaries, __version__)}.json"
         )
         try:
             coverage: Coverage = Inspection.model_validate_json(kept.read_bytes()).coverage
         except (OSError, ValueError):
             binaries = read_binaries(self.runtime, cell.image, built.binaries)
-            coverage = sum((b.coverage for b in binaries if not b.is_nvidias), Counter())
+            coverage = sum((b.launched for b in binaries if not b.is_nvidias), Counter())
             found = Inspection(image=cell.image.name, groups=groups_of(coverage))
             write_atomically(kept, json.dumps(found.as_json()))
         failure = _arch_list_failure(cell, coverage)

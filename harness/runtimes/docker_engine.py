@@ -17,6 +17,7 @@ from harness.runtimes.protocol import RuntimeUnavailable
 
 OWNER_LABEL = "gguf-matrix.owner"
 IMAGE_LABEL = "gguf-matrix.image"
+Client = docker.DockerClient
 GpuMode = Literal["uuid", "cdi"]
 _CONNECTION_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 

@@ -99,7 +99,8 @@ def read_environment(text: str) -> Environment:
         driver_cuda=settled(text, rf"CUDA Version{_GAP}{_CUDA}"),
         cuda=settled(
             text,
-            rf"(?:compilation tools, release|CUDA runtime version:|detected CUDA version \() ?{_CUDA}",
+            rf"(?:compilation tools, release|CUDA runtime version:|detected CUDA version \()"
+            rf" ?{_CUDA}",
             rf"(?:toolkit|nvcc)-?{_WORDS}{_CUDA}",
             rf"(?<!compat-)(?:nvidia/cuda:|cuda[ :=-]{{0,3}}){_CUDA}",
         ),

@@ -84,6 +84,6 @@ if FAULT == "hangs":
 while FAULT == "floods":
     print("chatter " * 1000)
 if FAULT == "tells":
-    print(dict(os.environ), os.getuid(), os.uname().nodename, __file__)
+    print(*os.environ.items(), f"on {os.uname().nodename} as", __file__, sep="\n")
     sys.exit(1)
 HTTPServer((HOST, PORT), Handler).serve_forever()

@@ -21,7 +21,7 @@ ONE_LAYER_OF_DEEPSEEK = SimpleNamespace(
 )
 
 
-class CacheOnly(TransformersInterface):
+class CacheOnly(TransformersInterface):  # type: ignore[misc]
     """In place of a forward pass, only its write to the cache."""
 
     def __init__(self, cache_lens: int, device: str) -> None:

@@ -1,0 +1,210 @@
+import io
+import json
+import shutil
+import tarfile
+import zipfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from support import DATA, result_for
+
+from harness.matrix.expand import load_plan
+from harness.report.escape import block, code, text
+from harness.report.markdown import step_summary
+from harness.results.archive import write_archive
+from harness.results.merge import strongest
+from harness.results.record import Result
+from harness.results.store import Store, parse_record
+
+MATRIX = """
+    gpus: [{name: T4, driver: 550}, {name: H200, driver: 580.1}]
+    models: {a: {canary: llama}, b: {canary: llama, quant: F16}}
+    matrix: {engine: llama.cpp, cuda: 12.8, arch_list: "9.0"}
+"""
+RESULTS = st.builds(
+    Result,
+    cell=st.sampled_from(["a", "b"]),
+    image=st.sampled_from(["old", "new"]),
+    status=st.sampled_from(["pass", "fail", "error"]),
+    runtime=st.sampled_from(["host", "docker"]),
+    date=st.sampled_from(["2026-01-01", "2026-01-02"]),
+    summary=st.sampled_from(["x", "y"]),
+)
+
+
+@pytest.fixture
+def cells(project):
+    return load_plan(project(MATRIX)).cells
+
+
+def stored(folder, *results):
+    for result in results:
+        Store(Path(folder)).save(result)
+    return folder
+
+
+def table_row(cli):
+    cli("report")
+    [row] = [
+        line
+        for line in Path("reports/README.md").read_text().splitlines()
+        if line.startswith("| [0.")
+    ]
+    return row.strip("| ").split(" | ")[1:]
+
+
+@given(st.lists(RESULTS, max_size=8), st.lists(RESULTS, max_size=8), st.randoms())
+def test_merging_ignores_order_grouping_and_repetition(first, second, random):
+    whole = strongest([*first, *second], {"new"})
+    shuffled = random.sample([*first, *second, *first], k=2 * len(first) + len(second))
+    assert strongest(shuffled, {"new"}) == whole
+    assert strongest([*strongest(second, {"new"}), *first], {"new"}) == whole
+    assert {r.path for r in whole if r.measured} == {
+        r.path for r in (*first, *second) if r.measured
+    }
+
+
+def test_merge_takes_folders_and_archives_in_any_order_and_twice(cli, cells):
+    stored("one", result_for(cells[0]), result_for(cells[1], "error", date="2026-06-01T00:00:00Z"))
+    stored("two", result_for(cells[1], "fail", failure_class="hang"))
+    write_archive(Path("two"), Path("two.tar.gz"))
+    shutil.make_archive("one", "zip", "one")
+    cli("merge", "one", "two.tar.gz", "--reports", "forward")
+    for source in ("two", "one.zip", "one", "two"):
+        cli("merge", source, "--reports", "backward")
+    assert cli("merge", "one", "two", "--reports", "forward", "--json").json["stored"] == []
+    forward, backward = (
+        {p.relative_to(f): p.read_bytes() for p in Path(f).rglob("*.*")}
+        for f in ("forward", "backward")
+    )
+    assert forward == backward
+    assert [result.status for result in Store(Path("forward")).load().items] == ["pass", "fail"]
+
+
+def test_an_archive_writes_nothing_outside_the_reports_folder(cli, cells, project):
+    escaping = json.dumps(result_for(cells[0]).as_json() | {"cell": "../../escaped"}).encode()
+    with tarfile.open("hostile.tar", "w") as archive:
+        for name in ("../../logs/../escaped.log", "/logs/escaped.log", "results/a/b.json"):
+            member = tarfile.TarInfo(name)
+            member.size = len(escaping)
+            archive.addfile(member, io.BytesIO(escaping))
+    assert "is damaged" in cli("merge", "hostile.tar", stored("one", result_for(cells[0]))).err
+    assert [path.parent.name for path in project.folder.parent.parent.rglob("escaped*")] == ["logs"]
+
+
+def test_a_broken_or_huge_archive_is_refused_at_once(cli, cells, monkeypatch):
+    write_archive(Path(stored("one", result_for(cells[0]))), whole := Path("whole.tar.gz"))
+    Path("cut.tar.gz").write_bytes(whole.read_bytes()[:200])
+    assert "cut short" in cli("merge", "cut.tar.gz").err
+    with zipfile.ZipFile("big.zip", "w") as archive:
+        archive.writestr("results/a/b.json", "x" * 5000)
+    monkeypatch.setattr("harness.results.archive.MAX_UNPACKED_BYTES", 4000)
+    assert "past the limit" in cli("merge", "big.zip").err
+
+
+def test_no_state_but_a_full_measured_pass_is_green(cli, cells):
+    assert table_row(cli) == [
+        "*arch-mismatch*<br><sub>predicted</sub>",
+        "*runs*<br><sub>predicted</sub>",
+    ]
+    stored("reports", *(result_for(cell, image="older") for cell in cells))
+    assert table_row(cli)[1] == "*runs*<br><sub>predicted; stale, was pass</sub>"
+    stored("reports", result_for(cells[0]))
+    assert table_row(cli)[1] == "*partly run*<br><sub>1 of 2 models passed</sub>"
+    stored("reports", result_for(cells[1]), result_for(cells[1], "error"))
+    assert table_row(cli)[1] == "✅ **pass**<br><sub>2 of 2 models</sub>"
+    stored("reports", result_for(cells[1], "fail", failure_class="hang", runtime="docker"))
+    assert table_row(cli)[1].startswith("❌ **hang**[^1]")
+
+
+def test_a_measurement_wins_over_a_prediction_and_the_report_says_so(cli, cells):
+    t4 = {"gpu": "Tesla T4", "driver": "550.54.15", "compute_capability": "7.5"}
+    stored("reports", *(result_for(cell, **t4) for cell in cells), result_for(cells[0]))
+    assert table_row(cli)[0].startswith("✅ **pass**[^1]")
+    page = Path("reports/README.md").read_text()
+    assert "contradicts the prediction (arch-mismatch)" in page
+    assert "bear out 1 of 3 predictions" in page
+
+
+def test_a_damaged_result_is_named_and_the_report_stands(cli, cells):
+    stored("reports", *map(result_for, cells))
+    (Path("reports") / result_for(cells[0]).path).write_text('{"format": "gguf-matrix/res')
+    ran = cli("report")
+    assert ran.code == 0
+    assert f"{cells[0].id}/h200-r580.host.json is damaged" in ran.err
+    assert "1 of 2 models passed" in Path("reports/README.md").read_text()
+
+
+def test_a_later_releases_record_is_never_overwritten(cli, cells):
+    stored("reports", result_for(cells[0]))
+    file = Path("reports") / result_for(cells[0]).path
+    file.write_text(newer := file.read_text().replace('"version": 1', '"version": 2'))
+    ran = cli("merge", stored("one", result_for(cells[0], "fail")))
+    assert ("Upgrade gguf-matrix" in ran.err, file.read_text()) == (True, newer)
+
+
+@pytest.mark.parametrize("file", sorted(DATA.glob("formats/*/*.json")), ids=lambda file: file.name)
+def test_released_records_open_whole(file):
+    written = json.loads(file.read_text())
+    reread = parse_record(file.read_bytes(), file.name).as_json()
+    assert {key: reread[key] for key in written} == written
+
+
+def test_diff_lists_regressions_and_fixes_and_ignores_errors(cli, cells):
+    failed = {"failure_class": "hang", "evidence": "stuck | here"}
+    stored("old", result_for(cells[0]), result_for(cells[1], "fail", **failed))
+    stored("new", result_for(cells[0], "fail", runtime="docker", **failed), result_for(cells[1]))
+    stored("broken", result_for(cells[0], "error"))
+    ran = cli("diff", "old", "new")
+    regressions, fixes = ran.out.split("## Fixes")
+    assert (ran.code, cells[0].id in regressions, cells[1].id in fixes) == (1, True, True)
+    unmeasured = cli("diff", "old", "broken", "--json")
+    assert (unmeasured.code, len(unmeasured.json["lost"])) == (0, 2)
+    assert (cli("diff", "old", "old").code, cli("diff", "old", "absent").code) == (0, 2)
+
+
+def test_junit(cli, cells):
+    stored(
+        "reports",
+        result_for(cells[0]),
+        result_for(cells[1], "fail", failure_class="hang", log_excerpt="\x00<&"),
+    )
+    cli("report", "--junit", "junit.xml")
+    suites = [
+        (s.get("name"), s.get("tests"), s.get("failures"), s.get("skipped"))
+        for s in ElementTree.parse("junit.xml").getroot()
+    ]
+    assert suites == [("t4-r550", "2", "0", "2"), ("h200-r580", "2", "1", "0")]
+
+
+def test_a_step_summary_stays_under_githubs_limit():
+    summary = step_summary("| [a \\[1\\]](llama.cpp.md#x) | 好 |\n" * 100_000)
+    assert len(summary.encode()) < 1 << 20
+    assert summary.startswith("| a \\[1\\] | 好 |\n")
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"`|<>[]()*_\\&!#~\n a", "```", "<script>", "](x)", "&lt;", "http://a.b"]),
+        min_size=1,
+    ).map("".join)
+)
+def test_any_text_stays_text_in_markdown(value):
+    parser, flat = (
+        MarkdownIt("commonmark").enable(["table", "strikethrough"]),
+        " ".join(value.split()),
+    )
+    for escaped in (text(value), code(value)):
+        [_, cell] = [
+            token
+            for token in parser.parse(f"| h |\n|-|\n| x {escaped} x |")
+            if token.type == "inline"
+        ]
+        shown = [child for child in cell.children if child.content not in ("<code>", "</code>")]
+        assert {child.type for child in shown} <= {"text", "code_inline"}
+        assert "".join(child.content for child in shown) == f"x {flat} x"
+    assert [token.type for token in parser.parse(block(value))] == ["fence"]
