@@ -30,6 +30,12 @@ matrix:
     cuda: cpu
 
   - engine: llama.cpp
+    cuda: 12.9
+    model: canary-q8
+    include:
+      - {cuda: 12.4, arch_list: "6.1;7.0;7.5;8.0;8.6;8.9;9.0+PTX"}
+
+  - engine: llama.cpp
     cuda: 13.0
     arch_list: "9.0"
     model: [canary-f16, canary-q8, canary-q4, canary-q4k, canary-moe]

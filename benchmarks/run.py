@@ -5,7 +5,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -28,7 +28,7 @@ ARCH_LISTS = [";".join(three) + "+PTX" for three in itertools.combinations(ARCHS
 MODELS = {f"m{number}": {"canary": "qwen2moe"} for number in range(5)}
 
 
-def write_matrix(folder: Path, block: dict[str, object], **more: object) -> Path:
+def write_matrix(folder: Path, block: Mapping[str, object], **more: object) -> Path:
     (path := folder / "matrix.yaml").write_text(json.dumps({"matrix": block, **more}))
     return path
 

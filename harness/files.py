@@ -66,6 +66,8 @@ def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> 
                 stream.flush()
                 os.fsync(stream.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 

@@ -141,13 +141,19 @@ def test_a_signal_during_a_download(faulty, project, number):
 
 @pytest.mark.parametrize("number", SIGNALS)
 def test_a_signal_during_a_write_leaves_the_old_file_or_the_new(tmp_path, number):
-    writer = "import sys, pathlib, harness.files as f\nwhile True:\n for b in b'ab': f.write_atomically(pathlib.Path(sys.argv[1]), bytes([b]) * 9999999)"
+    writer = "import sys, signal, pathlib, harness.files as f\nsignal.signal(2, signal.default_int_handler)\nwhile True:\n for b in b'ab': f.write_atomically(pathlib.Path(sys.argv[1]), bytes([b]) * 9999999)"
     with subprocess.Popen(
         [sys.executable, "-c", writer, tmp_path / "file"], stderr=subprocess.DEVNULL
     ) as process:
         wait_until(lambda: (tmp_path / "file").exists() and list(tmp_path.glob(".*.partial")))
         process.send_signal(number)
     assert (tmp_path / "file").read_bytes() in (b"a" * 9999999, b"b" * 9999999)
+
+
+def test_the_next_report_drops_a_killed_writers_file(cli, faulty, project):
+    faulty("sound")
+    partial = project("{", "reports/results/cell/.0123.partial")
+    assert (cli("report", "--json").json["damaged"], partial.exists()) == ([], False)
 
 
 def test_two_harnesses_share_a_cache_and_a_reports_folder(faulty, project, mark):

@@ -185,7 +185,7 @@ def test_the_workflows_own_commands_as_separate_workers(
     published = json.loads((artifacts / "pages/matrix.json").read_text())["cells"]
     owned = [cell for cell in published if not cell["column"].startswith("a100")]
     assert [(c["image"], c["column"]) for c in owned if c["status"] != "pass"] == [
-        (lost["name"], "l4-r580")
+        (lost["name"].removesuffix(" on L4"), "l4-r580")
     ]
     assert {cell["status"] for cell in published if cell["status"] != "pass"} == {"not-run"}
     assert "# Support matrix" in Path("summary.md").read_text()

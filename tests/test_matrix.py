@@ -166,6 +166,13 @@ def test_axes_that_a_cell_does_not_use_neither_multiply_it_nor_show(cli, project
     assert "'torch' is ignored" in ran.err
 
 
+def test_a_torch_suffix_that_the_cuda_axis_overrides_is_named(cli, project):
+    project("matrix: {engine: cuda-smoke, cuda: 12.8, torch: 2.7.0+cu126}")
+    assert (
+        "matrix.yaml:1: the wheel follows from the cell's cuda: 12.8, not 12.6" in cli("plan").err
+    )
+
+
 def test_models_gpus_and_launch_options_share_an_image(cli, project):
     project("""
         gpus: [T4, H100]

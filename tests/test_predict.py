@@ -71,6 +71,9 @@ IMAGE = "--base nvidia/cuda:%s.1-devel-ubuntu22.04"
         ("13.0 9.0 H100 580 --torch 2.6", "toolchain-mismatch", "torch 2.9"),
         ("13.0 9.0 H100 580 --torch 2.9", "unknown", None),
         ("12.8 9.0 H100 580 --torch 2.11 --gcc 14", "toolchain-mismatch", "gcc 13"),
+        ("12.8 12.0 5090 570 --torch 2.7.0+cu126", "arch-mismatch", "torch 2.7 with CUDA 12.8"),
+        ("12.4 8.9 4090 570 --torch 2.6.0+cu118", "toolchain-mismatch", "CUDA 12"),
+        ("12.8 8.9 4090 570 --torch 2.7.0+cpu", "toolchain-mismatch", "CUDA 12"),
         ("14.0 9.0 H100 580", "unknown", None),
         ("13.0 9.0 H100 580 --torch 2.99", "unknown", None),
         ("13.0 9.0 H100 700", "unknown", None),
@@ -105,7 +108,7 @@ def test_each_rule_with_its_smallest_fix(cli, question, outcome, fix):
         "NVIDIA RTX 6000 Ada Generation": "8.9", "Quadro RTX 6000": "7.5", "RTX A6000": "8.6",
         "NVIDIA RTX PRO 6000 Blackwell Server Edition": "12.0", "2080Ti 22G": "7.5", "T400": "7.5",
         "NVIDIA H100 80GB HBM3": "9.0", "GeForce GTX TITAN X": "5.2", "Jetson Orin Nano": "8.7",
-        "P4": "6.1", "RTX 9090": "None",
+        "P4": "6.1", "RTX 9090": "None", "Quadro 4000": "None", "Apple A16": "None",
     }.items(),
 )  # fmt: skip
 def test_gpu_names_as_people_type_them(typed, capability):

@@ -78,7 +78,7 @@ def test_merge_takes_folders_and_archives_in_any_order_and_twice(cli, cells):
         cli("merge", source, "--reports", "backward")
     assert cli("merge", "one", "two", "--reports", "forward", "--json").json["stored"] == []
     forward, backward = (
-        {p.relative_to(f): p.read_bytes() for p in Path(f).rglob("*.*")}
+        {p.relative_to(f): p.read_bytes() for p in Path(f).rglob("*") if p.is_file()}
         for f in ("forward", "backward")
     )
     assert forward == backward

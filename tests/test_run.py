@@ -51,6 +51,25 @@ def test_a_rerun_skips_what_is_unchanged_unless_told(cli, faulty):
     assert reused() == [False, False]
 
 
+def test_a_ready_cell_runs_while_another_image_builds(cli, project, tmp_path):
+    project(
+        """
+        version: 1
+        models: {taken: false}
+        options: {awaited: {default: /}}
+        builds: {own: {releases: [{version: 1}], script: build.sh, compiler: false, env: {AWAITED: "{{ awaited }}"}}}
+        run: {probe: {command: [echo, 'GGUF_MATRIX {"checks": [{"name": "ran", "passed": true}]}']}}
+    """,
+        "images/own/recipe.yaml",
+    )
+    project(
+        'for _ in {1..300}; do [ -e "$AWAITED" ] && exit; sleep 0.1; done; exit 1',
+        "images/own/build.sh",
+    )
+    project(f"matrix: {{engine: own, awaited: [/, '{tmp_path}/out/results']}}")
+    assert cli("run", "--runtime", "host", "--reports", tmp_path / "out").code == 0
+
+
 def test_another_machines_result_is_not_taken_for_this_ones(cli, faulty, monkeypatch):
     faulty("sound")
     cli("run", "--runtime", "host")

@@ -147,6 +147,32 @@ def test_the_sums_and_the_rules_back_the_cause_up(triage):
     ("text", "fields"),
     [
         ("It works on my RTX 3090, but crashes on a Tesla P40.", {"gpu": "Tesla P40"}),
+        ("It doesn't work on my RTX 5090. My colleague has an RTX 4090.", {"gpu": "RTX 5090"}),
+        ("RTX 5090无法正常运行，同事用的RTX 4090", {"gpu": "RTX 5090"}),
+        ("Works on A100 and fails on V100", {"gpu": "V100"}),
+        ("Dell OptiPlex 3060, 16GB RAM, no GPU", {"gpu": None}),
+        (
+            "显卡：V100-32G，驱动升级到了570.124.06，pytorch用的是2.6.0",
+            {"gpu": "V100-32G", "driver": "570.124.06", "torch": "2.6.0"},
+        ),
+        (
+            "name, compute_cap, driver_version\nNVIDIA L4, 8.9, 535.104.12",
+            {"gpu": "NVIDIA L4", "driver": "535.104.12"},
+        ),
+        ("Name: torch\nVersion: 2.6.0+cu124", {"torch": "2.6.0"}),
+        (
+            "Found existing installation: torch 2.4.0\nSuccessfully installed a-1 torch-2.6.0",
+            {"torch": "2.6.0"},
+        ),
+        ("a prompt of 9000 tokens, --cache_lens 32k --max_new_tokens 100", {"sums": None}),
+        (
+            "set_mempolicy: Operation not permitted\nlibcudnn.so.9: cannot open shared object file",
+            {"class": "missing-library"},
+        ),
+        (
+            "I had 'CUDA out of memory' but fixed it.\nlibcudart.so.12: cannot open shared object file",
+            {"class": "missing-library"},
+        ),
         ("GPUs: RTX 3060 and RTX 3090", {"gpu": None, "compute_capability": "8.6"}),
         ("GPU: RTX 6000", {"gpu": "RTX 6000", "compute_capability": None}),
         ("port 4090, L2 cache: 4 MiB, 1080 tokens, pid 3090", {"gpu": None}),
@@ -188,8 +214,11 @@ def test_a_field_is_what_the_report_settles_or_else_null(triage, text, fields):
         'My BERT: IndexKernel.cu:92: Assertion `index < sizes[i] && "index out of bounds"` failed.',
         "=" * 80 + "\n" + "#" * 80 + "\n" + "WARN slot is busy\n" * 20 + "0x" + "f" * 32,
         noise(20_000),
+        "The output is fine, no gibberish. Thanks" + "!" * 40,
+        "offloaded 0/33 layers to GPU\nSegmentation fault",
+        'ktransformers dies at start-up: Assertion `"index out of bounds"` failed.',
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_noise_alone_is_unknown(triage, text):
     assert triage(text)["class"] == "unknown"
@@ -211,7 +240,7 @@ def test_every_signature_can_match_and_every_class_has_its_words():
 def test_the_reply_repeats_no_link_path_or_token(triage):
     line = (
         "/home/alice smith/x/lib.so C:\\Users\\alice\\AppData\\y.dll ```: CUDA out of memory "
-        "https://alice.example/x?t=1 hf_abcdefghijklmnopqrst alice@example.com --api-key hunter2secret"
+        "https://alice.example/x?t=1 hf_abcdefghijklmnopqrst alice@example.com --password hunter2secret hub.com/alice/m"
     )
     found = triage(line)
     assert found["class"] == "gpu-oom"

@@ -28,7 +28,8 @@ from harness.retry import with_retries
 from harness.run.images import with_sources_fetched
 from harness.run.session import Session
 from harness.runtimes.git import with_source_fetched
-from harness.runtimes.host import CUDA_PACKAGE, PYTHON_PACKAGE, HostRuntime, scratch_folder, without
+from harness.runtimes.host import CUDA_PACKAGE, PYTHON_PACKAGE, HostRuntime, without
+from harness.runtimes.ownership import scratch_folder
 from harness.runtimes.steps import conda_prefix
 
 Form = Literal["auto", "built", "sources"]

@@ -50,7 +50,7 @@ def predict(
     from harness.compat.archlist import ArchList
     from harness.compat.buildable import build_notes, unbuildable
     from harness.compat.profile import BuildProfile
-    from harness.compat.versions import parse_cuda, parse_python, parse_torch
+    from harness.compat.versions import parse_cuda, parse_python, parse_torch, torch_suffix
 
     if parse_cuda(cuda) == "cpu":
         raise InputError("--cuda takes a toolkit here, such as 12.8: a CPU build uses no GPU.")
@@ -62,6 +62,7 @@ def predict(
         python=parse_python(python) if python else None,
         gcc=str(gcc) if gcc else None,
         base=base,
+        torch_cuda=torch_suffix(torch or ""),
         engine=traits_for(engine, file, bool(torch)),
     )
     asked = shared.named_gpus(gpus, driver) or shared.default_gpus(driver)

@@ -59,6 +59,12 @@ def _toolkit_objections(cuda: str, arch_list: ArchList | None) -> tuple[Answer, 
 
 
 def _torch_objections(profile: BuildProfile) -> Iterator[Answer]:
+    if (wheel := profile.torch_cuda) and numbers(wheel)[:1] != numbers(profile.cuda)[:1]:
+        built_for = "CPUs only" if wheel == CPU else f"CUDA {wheel}"
+        reason = (
+            f"That torch wheel is for {built_for}, and cannot compile with CUDA {profile.cuda}."
+        )
+        yield _mismatch(reason, f"Use a wheel for CUDA {numbers(profile.cuda)[0]}.")
     release = facts.torch_release(profile.torch) if profile.torch else None
     if release is None:
         return
@@ -128,7 +134,7 @@ def build_notes(profile: BuildProfile) -> list[str]:
             f"torch {profile.torch} is not in the tables, so nothing was checked against it."
         )
     if release and profile.cuda != CPU:
-        variant = release.variant_for(profile.cuda)
+        variant = profile.torch_cuda or release.variant_for(profile.cuda)
         if variant not in (None, profile.cuda):
             notes.append(f"torch {profile.torch} was built for CUDA {variant}, not {profile.cuda}.")
     return notes

@@ -6,7 +6,9 @@ from functools import cache
 
 from harness.compat import facts
 from harness.compat.archlist import Arch, parse_target
+from harness.compat.versions import branch
 from harness.errors import InputError, did_you_mean
+from harness.naming import slug
 
 _CAPABILITY = re.compile(
     r"(?:(?:sm|cc|compute(?:[ _]capability)?)[ _-]?)?(\d{1,2}\.\d|[3-9]\d|1[0-2]\d)[af]?", re.ASCII
@@ -15,6 +17,7 @@ _CAPABILITY = re.compile(
 _DECORATION = re.compile(
     r"nvidia|geforce|generation|(?<![a-z\d])\d{1,3} ?gi?b?\b|\bsxm\d?|\bhbm\w*|\bpci-?e|\b3e\b"
 )
+_OTHER_MAKERS = {"amd", "radeon", "rx", "apple", "intel", "arc"}
 _CONSUMER = re.compile(r"^(?:GTX|RTX \d0[5-9]0|TITAN)")
 
 
@@ -67,11 +70,14 @@ def candidates(name: str) -> tuple[Card, ...]:
         arch = Arch(int(match[1].replace(".", "")))
         return (Card(f"sm_{arch.compact}", arch),)
     words = _words(name)
+    if words & _OTHER_MAKERS:
+        return ()
     if named := [entry for entry in _entries() if entry.required <= words]:
         # "4070 Ti" also names the 4070, so drop whatever a fuller match contains.
         fullest = [e for e in named if not any(e.required < other.required for other in named)]
         return tuple(entry.card for entry in fullest)
-    if not words - {"rtx", "gtx", "tesla"}:
+    # Without "RTX", a Quadro 4000 is a much older card.
+    if not words - {"rtx", "gtx", "tesla"} or ("quadro" in words and "rtx" not in words):
         return ()
     return tuple(
         entry.card
@@ -109,3 +115,8 @@ def known_cards() -> list[Card]:
 
 def generations() -> list[tuple[Card, str]]:
     return [(identify(row["name"]), row["driver"]) for row in facts.table("gpus")["generations"]]
+
+
+def gpu_slug(gpu: str, driver: str | None) -> str:
+    """Name a GPU model on a driver branch, as results are keyed."""
+    return f"{slug(model_name(gpu))[:60] or 'gpu'}-r{branch(driver) if driver else 0}"

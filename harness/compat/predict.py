@@ -45,7 +45,10 @@ def judge(coverage: Coverage, profile: BuildProfile, card: Card, driver: str | N
     answers = [*driver_objections(profile, card, driver), own, *case.torch_objections()]
     if failures := [answer for answer in answers if answer.verdict == "fails"]:
         # Mending only the first would lead straight to the next.
-        fixes = dict.fromkeys(answer.fix for answer in failures if answer.fix)
+        highest = max(failures, key=_driver_asked)
+        fixes = dict.fromkeys(
+            a.fix for a in failures if a.fix and (a is highest or not _driver_asked(a))
+        )
         return replace(failures[0], fix=" Also: ".join(fixes))
     if unknown := next((answer for answer in answers if answer.verdict == "unknown"), None):
         return unknown
@@ -171,9 +174,13 @@ class _Case:
         if not self.profile.torch:
             return
         release = facts.torch_release(self.profile.torch)
-        variant = release.variant_for(self.profile.cuda) if release else None
-        if release is None or variant is None:
-            yield Answer("unknown", f"torch {self.profile.torch} is not in the tables.")
+        variant = (
+            release.variant_for(self.profile.torch_cuda or self.profile.cuda) if release else None
+        )
+        if release is None or variant is None or self.profile.torch_cuda not in (None, variant):
+            yield Answer(
+                "unknown", f"That wheel of torch {self.profile.torch} is not in the tables."
+            )
             return
         name = f"torch {release.version} for CUDA {variant}"
         targets, complete = release.device_code(variant)
@@ -201,6 +208,11 @@ class _Case:
             return f"Build torch from source for {self.gpu}."
         _, version, variant = min(able)
         return f"Use torch {minor_version(version)} with CUDA {variant}."
+
+
+def _driver_asked(answer: Answer) -> tuple[int, ...]:
+    """Of several rules that want a newer driver, only the most demanding is worth saying."""
+    return numbers(answer.fix or "")[:1] if answer.failure_class == "driver-too-old" else ()
 
 
 def _partial(answer: Answer, affected: int, total: int) -> Answer:

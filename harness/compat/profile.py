@@ -29,6 +29,7 @@ class BuildProfile:
     gcc: str | None = None
     base: str | None = None
     engine: EngineTraits = EngineTraits()
+    torch_cuda: str | None = None  # the wheel, where it is not the one that follows from `cuda`
 
     @property
     def targets(self) -> tuple[Target, ...]:

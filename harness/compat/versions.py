@@ -1,6 +1,7 @@
 """CUDA, torch, Python and driver versions, as people write them."""
 
 import re
+from functools import lru_cache
 
 from harness.errors import InputError
 from harness.vocabulary import CPU
@@ -8,6 +9,7 @@ from harness.vocabulary import CPU
 Numbers = tuple[int, ...]
 
 
+@lru_cache(maxsize=1024)
 def numbers(version: str) -> Numbers:
     return tuple(int(part) for part in re.findall(r"\d{1,9}", version))
 
@@ -34,6 +36,12 @@ def parse_torch(text: str) -> str:
     ):
         return match[1]
     raise _not_a_version("torch", text, "2.6.0 or 2.10")
+
+
+def torch_suffix(text: str) -> str | None:
+    """Return the CUDA version that `2.6.0+cu124` names, or `cpu`."""
+    _, plus, suffix = text.partition("+")
+    return parse_cuda(suffix) if plus else None
 
 
 def parse_python(text: str) -> str:

@@ -119,8 +119,8 @@ signatures:
     unless: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not)|\bwarn|could not load dynamic library|libnccl-net
     strength: 2.5
   - class: missing-library
-    find: [was not found, 找不到]
-    line: \.dll
+    find: [was not found, 找不到, is not found or cannot be loaded, cannot find -l]
+    line: \.dll|\.so\b|cannot find -l
     strength: 2
 
   - class: abi-mismatch
@@ -162,6 +162,7 @@ signatures:
       - torch.outofmemoryerror
       - torch.cuda.outofmemoryerror
       - the resource allocation failed
+      - no available memory for the cache blocks
     unless: pinned memory
   - class: gpu-oom
     find: [failed to allocate cuda, unable to allocate cuda, out of memory]
@@ -182,6 +183,8 @@ signatures:
       - unable to allocate cpu buffer
       - "insufficient memory (attempted to allocate"
       - requires more system memory
+      - the paging file is too small
+      - 页面文件太小
       - killed signal terminated program
   - class: host-oom
     find: [oomkilled]
@@ -224,6 +227,10 @@ signatures:
       - request to allocate mask for invalid number
       - numa is not available
       - numa not available
+    strength: 2.5
+  # Often only a warning, with the real failure after it.
+  - class: numa
+    find:
       - "libnuma: warning: node argument"
       - "set_mempolicy: invalid argument"
       - "set_mempolicy: operation not permitted"
@@ -231,7 +238,7 @@ signatures:
       - "mbind: invalid argument"
       - "mbind: operation not permitted"
       - does not support numa policy
-    strength: 2.5
+    strength: 1.5
 
   - class: model-unsupported
     find:
@@ -248,7 +255,7 @@ signatures:
       - unknown projector type
   - class: model-unsupported
     find: [not implemented, not supported, unsupported]
-    line: ggml.?type|quant\w* type|model.type|architectures? \[
+    line: (?:ggml.?type|quant\w* type|model.type|architectures? \[)[^;.]{0,60}not (?:impl|supp)|unsupported (?:ggml.?|quant\w* |model.)type
     unless: gpu arch|cuda arch
     strength: 2.5
   - class: model-unsupported
@@ -307,6 +314,11 @@ signatures:
     find: [or higher is required, identifier "_float, unrecognized command-line option, unrecognized command line option]
     line: cmake [\d.]+ or higher|_float\d+x?" is undefined|option .-(?:m|std=)
     strength: 2
+
+  - class: toolchain-mismatch
+    find: ["error: unsupported instruction", "error: no such instruction"]
+    strength: 2
+    remedy: The assembler is older than the compiler. Update binutils, or build for an older instruction set.
 
   - class: degenerate-output
     find: [probability tensor contains either]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.compat.gpus import identify, model_name, naming_hint
-from harness.compat.versions import branch
+from harness.compat.versions import branch, torch_suffix
 from harness.document import Document, Location, load_document
 from harness.matrix.axes import AxisReader, Filter, comparable
 from harness.matrix.cell import Cell, KnownFailure, ListedGpu, Model, Obstacle, Plan
@@ -71,6 +71,7 @@ class _Expansion:
         self.rules: list[_Rule] = []
         self.warnings: list[str] = []
         self.combinations = 0
+        self.torch_wheels: dict[str, tuple[str, Location]] = {}  # those typed as 2.6.0+cu124
 
     def plan(self) -> Plan:
         blocks = [(("matrix", i), block) for i, block in enumerate(self.file.matrix)]
@@ -124,6 +125,8 @@ class _Expansion:
         for index, entry in enumerate(entries):
             with self.document.at(*location, axis, index):
                 values.append(self.reader.read(axis, entry))
+            if axis == "torch" and values[-1] and (wheel := torch_suffix(entry)):
+                self.torch_wheels[values[-1]] = wheel, (*location, axis, index)
         return list(dict.fromkeys(values))
 
     def read_axes(self, location: Location, section: Axes, other_keys: tuple[str, ...]) -> Values:
@@ -213,6 +216,9 @@ class _Expansion:
             kept = cell if earlier.obstacle else earlier
             cell = replace(kept, known_failures=(*earlier.known_failures, *known))
         self.cells[cell.id] = cell
+        typed, location = self.torch_wheels.get(built.variant.torch or "", (None, ()))
+        if typed and typed != (taken := built.image.torch_cuda or built.variant.cuda):
+            self.warn(location, f"the wheel follows from the cell's cuda: {taken}, not {typed}.")
 
 
 def _known_failure(entry: Expectation) -> KnownFailure:

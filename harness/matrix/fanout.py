@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from harness.compat.gpus import gpu_slug
 from harness.errors import InputError
 from harness.matrix.cell import ListedGpu, Plan
-from harness.results.record import gpu_slug
 
 GITHUB_JOB_LIMIT = 256
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from harness.compat import facts
@@ -219,6 +219,7 @@ def _defaults(
     return values
 
 
+@cache
 def _torch_for(cuda: str, preferred: str) -> str:
     """Return the recipe's torch, or else the nearest release that goes with this CUDA."""
     release = facts.torch_release(preferred)

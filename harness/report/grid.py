@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from harness.compat.archlist import parse_target
-from harness.compat.gpus import Card, model_name
+from harness.compat.gpus import Card, gpu_slug, model_name
 from harness.compat.predict import judge, predict
 from harness.compat.profile import Answer
 from harness.compat.versions import branch
@@ -14,7 +14,7 @@ from harness.recipes.profile import profile_of
 from harness.recipes.variant import Variant
 from harness.results.expectation import judged
 from harness.results.inspection import Inspection
-from harness.results.record import Result, cpu_slug, gpu_slug
+from harness.results.record import Result, cpu_slug
 from harness.results.store import Records
 from harness.vocabulary import Basis, Status
 

@@ -18,7 +18,7 @@ _MAX_FOOTNOTES = 150
 _MAX_PRUNED = 50
 LEGEND = """\
 **Bold, with a mark, is measured** on that device and driver branch: ✅ the right answer came from \
-it, ❌ it failed, ❎ it failed as the matrix expects, ❗ it passed where a failure is expected. \
+it, ❌ it failed, ⛔ it failed as the matrix expects, ❗ it passed where a failure is expected. \
 ⚠️ is a fault of the harness or its machine, and says nothing of the build.
 
 *Italics were not run.* They show what is *inspected* (read from the built binary) or \

@@ -7,7 +7,7 @@ from harness.report.grid import Entry, Grid, Square
 from harness.vocabulary import Basis, Status
 
 Kind = Literal["pass", "fail", "known", "surprise", "error", "stale", "forecast", "not-run"]
-MARKS: dict[Kind, str] = {"pass": "✅", "fail": "❌", "known": "❎", "surprise": "❗", "error": "⚠️"}
+MARKS: dict[Kind, str] = {"pass": "✅", "fail": "❌", "known": "⛔", "surprise": "❗", "error": "⚠️"}
 _TROUBLE: tuple[Status, ...] = ("fail", "error")
 
 

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.compat.gpus import model_name
-from harness.compat.versions import branch
-from harness.naming import slug
+from harness.compat.gpus import gpu_slug
 from harness.vocabulary import Basis, FailureClass, Status
 
 OVERFLOW_CHECK = "context overflow"
@@ -94,7 +92,3 @@ class Result(Record):
 def cpu_slug(level: str | None) -> str:
     """CPUs are told apart by instruction set, which decides whether a build runs."""
     return f"cpu-{level}" if level else "cpu"
-
-
-def gpu_slug(gpu: str, driver: str | None) -> str:
-    return f"{slug(model_name(gpu))[:60] or 'gpu'}-r{branch(driver) if driver else 0}"

@@ -18,7 +18,7 @@ _TOKEN = re.compile(
 )
 _NAMED_SECRET = re.compile(
     r"""((?:api[_-]?key|[_-]token|\btoken|secret|passw(?:or)?d|signature)"""
-    r"""["']?(?:=|: ?)["']?|--(?:api-key|hf-token) )[^\s"'&,]{6,}""",
+    r"""["']?(?:=|: ?)["']?|--(?:[\w-]{0,20}(?:key|token|password|secret)) )[^\s"'&,]{6,}""",
     re.IGNORECASE,
 )
 _URL = re.compile(r"\bhttps?://(?!127\.0\.0\.1|0\.0\.0\.0|localhost)[^\s/\"')]{1,300}")

@@ -102,6 +102,12 @@ class Store:
         text = json.dumps(record.as_json(), indent=2, ensure_ascii=False)
         write_atomically(self.folder / record.path, text + "\n")
 
+    def drop_partial_files(self) -> None:
+        """Remove what a killed writer left. Writers hold the lock, so call this under it."""
+        for folder in ("", *(glob.rpartition("/")[0] + "/" for glob in RECORD_GLOBS)):
+            for partial in self.folder.glob(f"{folder}.*.partial"):
+                partial.unlink(missing_ok=True)
+
     def log_path(self, name: str) -> Path:
         """Logs hold local paths, so they stay out of version control."""
         write_atomically(self.folder / "logs" / ".gitignore", "*\n")

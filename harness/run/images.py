@@ -25,7 +25,7 @@ from harness.results.store import Store
 from harness.retry import with_retries
 from harness.run.observer import Observer
 from harness.runtimes.git import with_source_fetched
-from harness.runtimes.host import scratch_folder
+from harness.runtimes.ownership import scratch_folder
 from harness.runtimes.protocol import BuildFailed, Runtime, StartRequest
 
 _ALWAYS_REPORTED = ("python", "torch", "cuda-cudart", "libcublas")

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from harness.compat.gpus import gpu_slug
 from harness.matrix.cell import Cell
-from harness.results.record import cpu_slug, gpu_slug
+from harness.results.record import cpu_slug
 from harness.runtimes.gpus import Gpu
 from harness.runtimes.machine import own_cpu
 

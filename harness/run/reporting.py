@@ -23,6 +23,7 @@ class Report:
 def write_reports(plan: Plan | None, store: Store) -> Report:
     """With no plan there are no tables to write, only the repros' pages."""
     with store.locked():
+        store.drop_partial_files()
         records = store.load()
         repros = strongest_of_each(records.of(ReproResult))
         pages = {page_name(record.repro): repro_page(record) for record in repros}

@@ -16,8 +16,8 @@ from harness.errors import HarnessError
 from harness.locations import cache_dir
 from harness.recipes.dockerfile import DEFAULT_BASE
 from harness.runtimes.docker_engine import engine_errors
-from harness.runtimes.host import scratch_folder
 from harness.runtimes.network import network_settings
+from harness.runtimes.ownership import scratch_folder
 from harness.runtimes.protocol import RuntimeUnavailable
 from harness.runtimes.steps import run_step
 

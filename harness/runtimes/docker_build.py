@@ -12,8 +12,8 @@ from docker.context import ContextAPI
 from harness.cache import is_filled
 from harness.recipes.dockerfile import reference, write_context
 from harness.recipes.image import Image
-from harness.runtimes.host import scratch_folder
 from harness.runtimes.network import as_shell_exports, ca_bundle, network_settings
+from harness.runtimes.ownership import scratch_folder
 from harness.runtimes.processes import run_logged
 from harness.runtimes.steps import conda_folder, conda_prefix, step_failure
 

@@ -3,10 +3,8 @@
 import os
 import platform
 import re
-import shutil
 import socket
 import tempfile
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +19,7 @@ from harness.recipes.dockerfile import copy_checkout, write_build_files
 from harness.recipes.image import Image
 from harness.runtimes.hiding import hiding_environment
 from harness.runtimes.machine import OwnToolkit, OwnTorch, own_toolkit, own_torch
-from harness.runtimes.ownership import workspace
+from harness.runtimes.ownership import scratch_folder, short_name
 from harness.runtimes.processes import Child
 from harness.runtimes.protocol import Places, Process, RuntimeUnavailable, StartRequest
 from harness.runtimes.steps import conda_prefix, fetch_sdist, install_conda, run_online, run_step
@@ -155,7 +153,7 @@ class HostRuntime:
 
     @contextmanager
     def start(self, image: Image, request: StartRequest) -> Iterator[Process]:
-        with scratch_folder() as scratch, _short_name(scratch) as home:
+        with scratch_folder() as scratch, short_name(scratch) as home:
             mounts = {name: _mount(scratch / name, item) for name, item in request.mounts.items()}
             places = Places(mounts, "127.0.0.1", _free_port() if request.serves else 0)
             env = self._environment(image, request, home) | dict(request.env(places))
@@ -204,26 +202,6 @@ def extend_python(executable: str, site_packages: str | None, env: Path, log: Pa
     if site_packages:
         (own / "machine.pth").write_text(f"{site_packages}\n")
     return own
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(dir=workspace()))
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def _short_name(folder: Path) -> Iterator[Path]:
-    """Engines make Unix sockets under their home, and a socket's path holds only 107 bytes."""
-    link = Path("/tmp", f"gm-{uuid.uuid4().hex[:8]}")
-    link.symlink_to(folder)
-    try:
-        yield link
-    finally:
-        link.unlink()
 
 
 def _mount(place: Path, item: Path | tuple[Path, ...]) -> str:

@@ -4,10 +4,11 @@ import atexit
 import fcntl
 import os
 import shutil
+import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from harness.locations import cache_dir
 
 OWNER_VARIABLE = "GGUF_MATRIX_OWNER"
 OWNER = uuid.uuid4().hex
+_SHORT_NAMES = Path("/tmp")
 _claimed: set[Path] = set()
 _claiming = threading.Lock()
 
@@ -38,6 +40,26 @@ def workspace() -> Path:
 def _release(folder: Path) -> None:
     if not any(folder.glob("container-*")):  # else the next harness must still remove those
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(dir=workspace()))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def short_name(folder: Path) -> Iterator[Path]:
+    """Engines make Unix sockets under their home, and a socket's path holds only 107 bytes."""
+    link = _SHORT_NAMES / f"gm-{OWNER[:8]}{uuid.uuid4().hex[:6]}"
+    link.symlink_to(folder)
+    try:
+        yield link
+    finally:
+        link.unlink()
 
 
 def new_mark() -> str:
@@ -102,6 +124,8 @@ def reap_abandoned(remove_containers: Callable[[str], bool]) -> int:
         if abandoned:
             had_containers = any(folder.glob("container-*"))
             reaped += bool(kill_marked(folder.name) or had_containers)
+            for link in _SHORT_NAMES.glob(f"gm-{folder.name[:8]}*"):
+                link.unlink(missing_ok=True)
             if not had_containers or remove_containers(folder.name):
                 shutil.rmtree(folder, ignore_errors=True)
     return reaped

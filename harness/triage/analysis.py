@@ -28,10 +28,16 @@ PREDICTABLE = (
 )
 _BORNE_OUT = 0.6
 _ABOUT_LENGTH = re.compile(
-    r"ktransformers|cache_lens|kv.?cache|context|\blong|max_new_tokens|上下文|长", re.IGNORECASE
+    r"cache_lens|kv.?cache|custom_cache|context|\blong|max_new_tokens|\d ?tokens|上下文|长",
+    re.IGNORECASE,
 )
 _LINK = re.compile(
-    r"\b(?:[a-z]{2,8}://|www\.)\S+|[\w.+-]{1,64}@[\w-]{1,64}\.[a-z]{2,}\S*", re.IGNORECASE
+    r"\b(?:[a-z]{2,8}://|www\.)\S+|\b[\w.-]{1,80}\.(?:com|co|org|net|io|cn|ai)/\S*|"
+    r"\b(?:\d{1,3}\.){3}\d{1,3}:\d+|[\w.+-]{1,64}@[\w-]{1,64}\.[a-z]{2,}\S*",
+    re.IGNORECASE,
+)
+_SOLVED = re.compile(
+    r"\b(?:fixed|solved|resolved) (?:it|that|this)|已经?解决|解决了", re.IGNORECASE
 )
 _HOME = re.compile(
     r"(?:/home|/Users|[A-Za-z]:\\+Users)[/\\]+(?:[^/\\:\n'\"]{1,64}(?=[/\\])|[^\s/\\:'\"]{1,64})|~(?=/)"
@@ -69,11 +75,13 @@ def analyse(report: str, catalog: Catalog, repros: Sequence[Repro]) -> Analysis:
         for finding, answer in checked
         if not _is_another_index_error(finding, text, sums)
     ]
+    causes = [replace(c, strength=0.5) if _SOLVED.search(c.evidence) else c for c in causes]
+    if error := telling_line(text):  # a fall-back does not explain a crash
+        causes = [cause for cause in causes if not cause.evidence.count("offloaded 0/")]
     seen = {finding.failure_class for finding in causes}
     causes += [finding for finding in silent_failures(text) if finding.failure_class not in seen]
     causes.sort(key=lambda finding: -finding.strength)
     best = causes[0] if causes else None
-    error = telling_line(text)
     return Analysis(
         environment,
         [replace(finding, evidence=quotable(finding.evidence)) for finding in causes],

@@ -14,11 +14,14 @@ _DRIVER = r"([3-7]\d\d(?:\.\d{1,3}){1,2})(?!\.?\d)"
 _CUDA = r"(1[0-4]\.\d)(?:\.\d{1,3})?(?!\d)"
 _TORCH = r"([12]\.\d{1,2}(?:\.\d)?)(?!\d)"
 _GAP = r"[ \t:=|'\"(]{1,40}"
-_WORDS = r"(?:[ _]?(?:version|版本|is|was|是|为)){0,2}[ \t:=|'\"(]{0,40}v?"
+_WORDS = (
+    r"(?:[ _]?(?:version|版本|is|was|nightly|用的|升级到了?|更新到了?|是|为)){0,3}"
+    r"(?: -)?[ \t:=|'\"(]{0,40}v?"
+)
 _VERSION = r"v?(\d{1,2}\.\d{1,2}\.\d{1,3}(?:\.?(?:post|rc)\d{1,2})?)"
 # Advice and requirements name versions too, but not the reporter's.
 _ADVICE = re.compile(
-    r"(?:requires?|needs?|at least|minimum|(?:update|upgrade|downgrade)(?: \w+){0,2} to|"
+    r"(?:requires?\b|needs?\b|at least|minimum|(?:update|upgrade|downgrade)(?: \w+){0,2} to|"
     r"需要|至少)\W{0,3}(?:\w+ ){0,2}$",
     re.IGNORECASE,
 )
@@ -94,6 +97,9 @@ def read_environment(text: str) -> Environment:
             rf"(?:driver|驱动(?:程序)?){_WORDS}{_DRIVER}",
             rf"(?:NVIDIA-SMI|Kernel Module) {{1,3}}{_DRIVER}",
             rf"(?<![\d.]){_DRIVER} (?:driver|驱动)",
+            rf"driver_version[^\n]{{0,60}}\s[^\n]{{0,80}}?, {_DRIVER}",
+            rf"(?:I|I've|have|After) (?:updat|upgrad)\w+ (?:\w+ ){{0,2}}driver to {_DRIVER}",
+            rf"NVIDIA {_DRIVER}",
             rf"(?:driver-?|驱动){_WORDS}r?([3-7]\d[05])(?![\d]|\.\d)",
         ),
         driver_cuda=settled(text, rf"CUDA Version{_GAP}{_CUDA}"),
@@ -106,8 +112,11 @@ def read_environment(text: str) -> Environment:
         ),
         torch=settled(
             text,
-            rf"PyTorch version: {_TORCH}",
-            rf"(?<![\w/.-])(?:py)?torch(?:\.__version__)?{_WORDS}{_TORCH}",
+            rf"(?:PyTorch version: |Name: torch\s{{1,3}}Version: |"
+            rf"torch\.__version__\)?\s{{1,3}}'?){_TORCH}",
+            rf"Successfully installed [^\n]{{0,2000}}?(?<![\w-])torch-{_TORCH}",
+            rf"already satisfied: torch(?![\w-])[^\n]{{0,300}}?\({_TORCH}",
+            rf"(?<![a-z\d_/.-])(?:py)?torch(?:\.__version__)?{_WORDS}{_TORCH}",
             rf"(?<![\w.-])torch-{_TORCH}",
         ),
         torch_cuda=settled(

@@ -10,13 +10,15 @@ _NAME = re.compile(
     r"(?P<line>(?:(?:GeForce|Tesla|Quadro|RTX|GTX|PRO|Jetson(?: AGX)?|CMP)[ -]?){0,3})"
     r"(?P<model>[A-Z]{0,2}\d{1,4}(?:HX|[SGD])?|TITAN(?: (?:RTX|Xp|X|V)\b)?|Orin(?: Nano)?)"
     r"(?P<edition>(?:[ -]?(?:Ti|SUPER|Ada|SFF|Blackwell|D)(?![a-z])){0,3})"
-    r"(?:-(?:SXM\d?|PCIE|\d{2}GB|3e|100)){0,2})(?![A-WYZa-wyz0-9_]|\.\d|[-/]\w)",
+    r"(?:-(?:SXM\d?|PCIE|\d{2}GB?|3e|100)){0,2})(?![A-WYZa-wyz0-9_]|\.\d|[-/]\w)",
     re.IGNORECASE,
 )
 _BY_A_TOOL = re.compile(r"(?:Device \d+:|GPU \d+:|CUDA\d+ ?[(:]|\|\s+\d+\s|Warning:)\s*$")
-_GPU_WORD = re.compile(r"gpu|card|vram|显卡|显存|[张块]|\d\d ?GB?\b|^\s?[x*×] ?\d", re.IGNORECASE)
+_GPU_WORD = re.compile(
+    r"gpu|card|vram|显卡|显存|[张块]|\d\d ?GB?(?![a-z])|^\s?[x*×] ?\d", re.IGNORECASE
+)
 _POSSESSED = re.compile(
-    r"(?:\b(?:my|our|an?|one|two|four|dual|single|on|with|using|and|\dx)\s|[\u4e00-\u9fff,] ?)$",
+    r"(?:\b(?:my|our|an?|one|two|four|dual|single|on|on the|with|using|and|\dx)\s|[\u4e00-\u9fff,] ?)$",
     re.IGNORECASE,
 )
 _A_QUANTITY = re.compile(
@@ -24,9 +26,16 @@ _A_QUANTITY = re.compile(
 )
 _A_LABEL = re.compile(r"(?:port|line|pid|process|端口|rank)\W{0,2}$|\S:$", re.IGNORECASE)
 _ELSEWHERE = re.compile(
-    r"\bworks?\b|\bworked\b|\bfine\b|\bfrom (?:an? |my )?$|instead of|正常|没问题", re.IGNORECASE
+    r"(?<!not )(?<!n't )(?<!longer )(?<!never )\bwork(?:s|ed)?\b|"
+    r"\bfine\b|\bfrom (?:an? |my )?$|"
+    r"instead of|colleague|friend|(?<!无法)(?<!不能)(?<!不)正常|没问题|同事|朋友",
+    re.IGNORECASE,
 )
-_CLAUSE_END = re.compile(r"[\n;,。；]|\. |\bbut\b")
+_ANOTHER_PRODUCT = re.compile(
+    r"(?:optiplex|precision|latitude|inspiron|xeon|gold|silver|epyc|ryzen|core|radeon|rx|apple) $",
+    re.IGNORECASE,
+)
+_CLAUSE_END = re.compile(r"[\n;,。；]|\. |，|\bbut\b|\band (?=\w*(?:fail|crash|work))")
 _COMMON_WORDS = re.compile(r"\d{3}|10\d0|20\d0|[ALPT][24]", re.IGNORECASE)
 
 
@@ -71,8 +80,10 @@ def _is_known(model: str) -> bool:
 def _reads_as_a_gpu(match: re.Match[str], before: str, after: str) -> bool:
     line_before, line_after = before.rpartition("\n")[2], after.partition("\n")[0]
     named = _GPU_WORD.search(line_before[-30:]) or _GPU_WORD.search(line_after[:20])
-    if _A_QUANTITY.match(after) or (
-        _A_LABEL.search(before) and not re.search("(?i)gpus?:$|显卡:$", before)
+    if (
+        _ANOTHER_PRODUCT.search(before)
+        or _A_QUANTITY.match(after)
+        or (_A_LABEL.search(before) and not re.search("(?i)gpus?:$|显卡:$", before))
     ):
         return False
     if match["count"] or match["edition"] or named:

@@ -11,16 +11,20 @@ from harness.vocabulary import FailureClass
 
 _STRIDE, _PROBE, _MAX_PERIOD = 8, 10, 200
 _MIN_REPEATS, _MIN_LENGTH = 5, 20
-_LIKE_A_LOG = re.compile(r"[:=/_|\[\]<>]|\d\d|error|warn|load|wait|retry", re.IGNORECASE)
+_LIKE_A_LOG = re.compile(
+    r"[:=/_|\[\]<>]|\d\d|error|warn|info|debug|fail|load|wait|retry", re.IGNORECASE
+)
 _SAYS_DEGENERATE = re.compile(
     r"gibberish|garbled|(?:outputs?|prints?|generates?) (?:only )?(?:garbage|nonsense)|"
     r"(?:garbage|nonsense) output|keeps? repeating|repeats? (?:itself|the same)|"
     r"乱码|复读|胡言乱语|(?:一直|不断|无限)重复|重复输出",
     re.IGNORECASE,
 )
+_EMPHASIS = re.compile(r"(?:thanks?(?: you)?|help|please|why|谢谢|求助)\W{0,2}$", re.IGNORECASE)
+_DENIED = re.compile(r"\b(?:no|not|without) $|(?:没有|不是|无|日志\w{0,3})$", re.IGNORECASE)
 _SAYS_HANG = re.compile(r"\bhangs\b|\bfreezes\b|stuck (?:at|on|forever)|卡住|卡死", re.IGNORECASE)
 _KTRANSFORMERS_CACHE = 8192
-_COUNT = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,8})(?!\d)"
+_COUNT = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,8})(?![\dkK])"
 
 
 def silent_failures(text: str) -> Iterator[Finding]:
@@ -37,7 +41,7 @@ def silent_failures(text: str) -> Iterator[Finding]:
 
     if (at := _loop_start(text)) is not None:
         yield finding("degenerate-output", at, _MIN_LENGTH, 1.4)
-    elif said := _SAYS_DEGENERATE.search(text):
+    elif (said := _SAYS_DEGENERATE.search(text)) and not _DENIED.search(text[: said.start()][-12:]):
         yield finding("degenerate-output", said.start(), len(said[0]), 1.1)
     if (said := _SAYS_HANG.search(text)) and telling_line(text) is None:
         yield finding("hang", said.start(), len(said[0]), 1.05)
@@ -50,15 +54,19 @@ def _loop_start(text: str) -> int | None:
             unit = text[at:again]
             # The scan may enter a loop part-way through, so it sees one repeat fewer.
             repeats = max(_MIN_REPEATS - 1, _MIN_LENGTH // len(unit) + 1)
-            if text.startswith(unit * repeats, at) and _could_be_an_answer(unit):
+            if text.startswith(unit * repeats, at) and _could_be_an_answer(
+                unit, text[max(0, at - 40) : at]
+            ):
                 return at
     return None
 
 
-def _could_be_an_answer(unit: str) -> bool:
+def _could_be_an_answer(unit: str, before: str) -> bool:
+    if unit in "!?" and _EMPHASIS.search(before.rstrip(unit)):
+        return False
     if len(unit) == 1:  # not a rule, a progress bar, a mask or a hex number
         return unit in "!?@\ufffd" or (unit.isalpha() and unit not in "xXfFaA")
-    return any(map(str.isalpha, unit)) and not _LIKE_A_LOG.search(unit)
+    return any(map(str.isalpha, unit)) and not _LIKE_A_LOG.search(unit * 2)
 
 
 @dataclass(frozen=True)

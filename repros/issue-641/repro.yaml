@@ -4,10 +4,11 @@ url: https://github.com/kvcache-ai/ktransformers/issues/888
 aliases: [888]
 class: context-overflow
 recognise: ['Assertion .{0,80}index out of bounds', "(?i)ktransformers|cache_lens"]
-reported: {engine: ktransformers, version: 0.2.2rc1, cuda: 12.4, torch: 2.4.1, model: DeepSeek-R1}
+reported: {engine: ktransformers, version: 0.2.2rc1, cuda: 12.4, torch: 2.4.1, model: DeepSeek-R1,
+           prompt_tokens: 7326, max_new_tokens: 4000}
 cause: >-
   The KV cache has cache_lens slots, 8,192 by default, in pages of 64. The decode loop is bounded
-  only by max_new_tokens, so a 7,326-token prompt with 4,000 new tokens writes past the last page.
+  only by max_new_tokens, so a long prompt and its answer together write past the last page.
 fix: Set --cache_lens above the prompt plus the new tokens. Release 0.2.2rc2 caps generation.
 translations:
   zh:

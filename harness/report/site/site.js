@@ -3,7 +3,7 @@
 
 const form = document.getElementById("controls");
 const rows = [...document.querySelectorAll("tr[data-engine]")];
-const GROUPS = { works: "Work", fails: "Do not work", unknown: "Not known" };
+const GROUPS = { works: "Builds that work", fails: "Builds that do not", unknown: "Not known" };
 
 function element(tag, text = "", attributes = {}) {
   return Object.assign(document.createElement(tag), { textContent: text }, attributes);
