@@ -21,6 +21,7 @@ _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = {"", "~", "null"}
 # Word processors and chat clients put these where the author typed a space or a quote.
 _LOOKALIKES = str.maketrans({"\u00a0": " ", "\u3000": " ", "\u200b": None, "\ufeff": None})
+_CODE_FENCE = re.compile(r"^```\w* *$", re.MULTILINE)  # left by copying from a page
 
 
 def plain_key(key: str) -> str:
@@ -58,7 +59,7 @@ def load_document(path: Path) -> Document:
 
 
 def parse_document(text: str, path: Path) -> Document:
-    text = text.translate(_LOOKALIKES)
+    text = _CODE_FENCE.sub("", text.translate(_LOOKALIKES))
     try:
         _refuse_deep_nesting(text, path)
         roots = [root for root in yaml.compose_all(text, _Loader) if root.value != ""]

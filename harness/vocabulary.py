@@ -42,3 +42,4 @@ ReproVerdict = Literal[
 ]
 
 CPU = "cpu"  # the `cuda` value of a cell that uses no GPU
+CPU_ISAS = ("generic", "avx2", "avx512")

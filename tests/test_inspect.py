@@ -22,6 +22,7 @@ from harness.locations import cache_dir
 from harness.recipes.catalog import Catalog
 from harness.recipes.image import image_for
 from harness.recipes.variant import resolve_variant
+from harness.runtimes.machine import own_toolkit
 from harness.runtimes.steps import conda_prefix
 
 KERNELS = """
@@ -32,12 +33,15 @@ extern "C" __global__ void NEWER(int *x) { *x = 2; }
 """
 
 
-def nvcc(cuda, folder, *arguments):
-    """Run the toolkit that cuda-smoke's builds use, which is then fetched only once."""
+def toolkit(cuda):
+    """Return the toolkit that cuda-smoke's builds use, which is then fetched only once."""
     image = image_for(resolve_variant(Catalog().get("cuda-smoke"), {"cuda": cuda}))
-    tools = conda_prefix(image.tools, cache_dir("tests.log"))
+    return conda_prefix(image.tools, cache_dir("tests.log"))
+
+
+def nvcc(cuda, folder, *arguments):
     (folder / "k.cu").write_text(KERNELS)
-    env = {"PATH": f"{tools}/bin:{os.defpath}"}
+    env = {"PATH": f"{toolkit(cuda)}/bin:{os.defpath}"}
     subprocess.run(["nvcc", "-Xcompiler=-fPIC", *arguments], cwd=folder, env=env, check=True)
 
 
@@ -265,6 +269,16 @@ def test_a_build_that_ignores_its_arch_list_fails(cli, project, gpus):
         "arch-mismatch",
     )
     assert result["evidence"] == "the cell asks for sm_90, but the build holds sm_75, compute_75"
+
+
+def test_the_host_takes_the_machines_toolkit_only_where_it_matches(cli, project, gpus, monkeypatch):
+    monkeypatch.setenv("PATH", f"{toolkit('12.4')}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr("harness.runtimes.host.own_toolkit", own_toolkit.__wrapped__)
+    project("matrix: {engine: cuda-smoke, cuda: [12.4, 12.8], arch_list: 7.5}")
+    gpus(("Tesla T4", "7.5"))
+    borrowed, fetched = cli("run", "--use-system", "--json").json["results"]
+    assert borrowed["provenance"]["toolkit"] == f"the machine's own, {borrowed['versions']['nvcc']}"
+    assert (fetched["provenance"], fetched["versions"]["nvcc"][:4]) == ({}, "12.8")
 
 
 def test_a_forced_cell_fails_as_the_plan_said_it_would(cli, project):

@@ -51,6 +51,7 @@ def test_a_block_is_the_product_of_its_axes_less_its_excludes(cli, project):
         CLEAN.encode("utf-16"),
         CLEAN.encode("utf-16-be"),
         ("# 显卡矩阵\n" + CLEAN).encode("gbk"),
+        f"```yaml\n{CLEAN}```\n".encode(),
         f"---\n{CLEAN}...\n".encode(),
         CLEAN.upper().replace("MOE:", "moe:").encode(),
         CLEAN.replace("\n", "  \n\n").replace(": [", ":   [ ").encode(),
@@ -64,7 +65,7 @@ def test_a_block_is_the_product_of_its_axes_less_its_excludes(cli, project):
             "x-kt: &kt {engine: ktransformers}\nmatrix:\n  - <<: *kt",
         ).encode(),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_file_as_people_save_it_gives_the_same_plan(cli, project, saved):
     path = project(CLEAN)
@@ -132,6 +133,17 @@ def test_bad_input_names_the_place_and_the_mend(cli, project, text, line, words)
     assert ran.json["error"].startswith(f"matrix.yaml:{line}: ")
     assert words in ran.json["error"]
     assert "secret" not in ran.out + ran.err
+
+
+@pytest.mark.parametrize("default", ["gcc: ''", "cuda: 12.4.x", "torch: new", "cdua: 12.4"])
+def test_a_recipes_bad_default_is_named(cli, project, default):
+    build = f"  own: {{releases: [{{version: 1}}], defaults: {{{default}}}}}"
+    project(
+        f"version: 1\nbuilds:\n{build}\nrun: {{probe: {{command: [x]}}}}", "images/own/recipe.yaml"
+    )
+    project("matrix: {engine: own}")
+    ran = cli("plan")
+    assert (ran.code, "recipe.yaml:3: " in ran.err) == (2, True)
 
 
 def test_include_adds_cells_that_no_exclude_removes(cli, project):

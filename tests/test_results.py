@@ -130,9 +130,18 @@ def test_a_measurement_wins_over_a_prediction_and_the_report_says_so(cli, cells)
     assert "bear out 1 of 3 predictions" in page
 
 
-def test_a_damaged_result_is_named_and_the_report_stands(cli, cells):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:40],
+        lambda text: "[]",
+        lambda text: text.replace('"summary": null', '"summary": "\\ud800"'),
+    ],
+)
+def test_a_damaged_result_is_named_and_the_report_stands(cli, cells, damage):
     stored("reports", *map(result_for, cells))
-    (Path("reports") / result_for(cells[0]).path).write_text('{"format": "gguf-matrix/res')
+    file = Path("reports") / result_for(cells[0]).path
+    file.write_text(damage(file.read_text()))
     ran = cli("report")
     assert ran.code == 0
     assert f"{cells[0].id}/h200-r580.host.json is damaged" in ran.err

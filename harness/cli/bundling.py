@@ -1,7 +1,6 @@
 """bundle, and the command that a bundle runs on the far machine."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ import click
 
 from harness.cli import options
 from harness.cli.output import count, note, show, show_json
-from harness.cli.reproducing import execute, hardware_of, level_option, repro_exit_code, show_repro
+from harness.cli.reproducing import level_option, show_repro
 from harness.cli.running import show_finished
 from harness.errors import InputError
 from harness.vocabulary import Level
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
     from harness.bundle.pack import Form
     from harness.repro.catalog import Repro
     from harness.repro.planning import ReproPlan
-    from harness.results.repro_record import ReproResult
-    from harness.run.session import Session
 
 
 @click.command()
@@ -161,6 +158,7 @@ def run_bundle(
     from harness.cli.progress import progress
     from harness.matrix.cell import Plan
     from harness.matrix.select import select
+    from harness.repro.driver import repro_exit_code, run_carried_repro
     from harness.results.archive import write_archive
     from harness.results.store import Store
     from harness.run.runner import RunOptions
@@ -178,7 +176,7 @@ def run_bundle(
             finished = session.run(cells, RunOptions(force, failed, hide_gpu=hide_gpu))
             for repro, plan in carried.repros if not selectors and not hide_gpu else ():
                 write_archive(store.folder, out)  # a time limit may kill what comes next
-                records.append(_run_carried_repro(repro, plan, session))
+                records.append(run_carried_repro(repro, plan, session))
         finally:
             write_archive(store.folder, out)
     note(f"Results: {out}")
@@ -192,22 +190,3 @@ def run_bundle(
         show_repro(record, as_json=False)
     codes = {code if cells else 0, *map(repro_exit_code, records)}
     return 1 if 1 in codes else max(codes)
-
-
-def _run_carried_repro(repro: "Repro", plan: "ReproPlan", session: "Session") -> "ReproResult":
-    from harness.compat.versions import branch
-    from harness.repro.execution import blank_record
-
-    if packed := plan.hardware:
-        wanted = packed.capability, branch(packed.driver)
-        fitting = [
-            gpu for gpu in hardware_of(session) if (gpu.capability, branch(gpu.driver)) == wanted
-        ]
-        if not fitting:
-            why = f"It was packed for a {packed.name} with driver {packed.driver}, not found here."
-            return blank_record(repro, "could-not-run", plan.attempt.level, why)
-        plan = replace(plan, hardware=fitting[0])
-    record = execute(repro, plan, session)
-    if record.verdict != "could-not-run":
-        session.store.save(record)
-    return record

@@ -7,15 +7,11 @@ import click
 
 from harness.cli import options
 from harness.cli.output import note, show, show_json, show_table
-from harness.errors import HarnessError, InputError
 from harness.vocabulary import LEVELS, Level
 
 if TYPE_CHECKING:
     from harness.recipes.source import Source
-    from harness.repro.catalog import Repro
-    from harness.repro.planning import Hardware, ReproPlan
     from harness.results.repro_record import ReproResult
-    from harness.run.session import Session
 
 _BISECT_SKIP = 125
 level_option = click.option(
@@ -66,6 +62,7 @@ def repro(
     from harness.cli.progress import progress
     from harness.locations import cache_dir
     from harness.repro.catalog import find_repro
+    from harness.repro.driver import execute, hardware_of, repro_exit_code
     from harness.repro.execution import blank_record
     from harness.repro.planning import NoLevelFits, plan_repro
     from harness.results.store import Store
@@ -102,39 +99,6 @@ def repro(
     if skip_untestable and record.verdict in ("could-not-run", "failed-differently"):
         return _BISECT_SKIP
     return repro_exit_code(record, expect_fixed)
-
-
-def hardware_of(session: "Session") -> list["Hardware"]:
-    from harness.compat.archlist import parse_target
-    from harness.repro.planning import Hardware
-
-    return [
-        Hardware(gpu.name, parse_target(gpu.capability).arch, gpu.driver)
-        for gpu in session.gpu_survey[0]
-    ]
-
-
-def execute(
-    chosen: "Repro", plan: "ReproPlan", session: "Session", trigger_only: bool = False
-) -> "ReproResult":
-    from harness.repro.execution import ReproRun, blank_record
-
-    level, minutes = plan.attempt.level, plan.attempt.build_minutes
-    session.observer.say(
-        f"{chosen.id}: level {level}."
-        + (f" No GPU is used: {plan.fallback}" if plan.fallback else "")
-    )
-    try:
-        runtime = session.runtime_for(plan.cells, to_run=level != "static")
-        if minutes and any(runtime.identity(cell.image) is None for cell in plan.cells):
-            quicker = [other.level for other in chosen.spec.levels if not other.build_minutes]
-            hint = f" `--level {quicker[0]}` takes less." if quicker else ""
-            session.observer.say(f"This first compiles for about {minutes} CPU-minutes.{hint}")
-        return ReproRun(chosen, plan, session, trigger_only).execute()
-    except InputError:
-        raise
-    except HarnessError as error:
-        return blank_record(chosen, "could-not-run", level, str(error))
 
 
 def _source(typed: str | None) -> "Source | None":
@@ -187,9 +151,3 @@ def show_repro(record: "ReproResult", as_json: bool) -> None:
         )
     if record.confirmed:
         show(f"\nCause: {record.cause}\nFix: {record.fix}")
-
-
-def repro_exit_code(record: "ReproResult", expect_fixed: bool = False) -> int:
-    if record.verdict == "could-not-run":
-        return 3
-    return int(record.verdict != "not-reproduced" if expect_fixed else not record.confirmed)

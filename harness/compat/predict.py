@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from harness.compat import facts
 from harness.compat.archlist import Arch
@@ -14,6 +15,7 @@ from harness.compat.versions import branch, driver_reaches, minor_version, numbe
 from harness.vocabulary import CPU
 
 
+@lru_cache(maxsize=4096)
 def predict(profile: BuildProfile, card: Card, driver: str | None) -> Answer:
     if answer := unbuildable(profile):
         return answer

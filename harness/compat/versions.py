@@ -51,6 +51,12 @@ def parse_python(text: str) -> str:
     raise _not_a_version("Python", text, "3.12")
 
 
+def parse_gcc(text: str) -> str:
+    if match := re.fullmatch(r"(?:gcc-?)?(\d{1,2})(?:\.\d+)*", text.strip().lower(), re.ASCII):
+        return match[1]
+    raise _not_a_version("gcc", text, "13")
+
+
 def parse_driver(text: str) -> str:
     word = text.strip().lower().removeprefix("r")
     if re.fullmatch(r"[2-9]\d\d(?:\.\d{1,3}){0,2}", word, re.ASCII):

@@ -9,13 +9,13 @@ from typing import Any
 
 from harness.compat import facts
 from harness.compat.archlist import ArchList
-from harness.compat.versions import parse_cuda, parse_python, parse_torch
+from harness.compat.versions import parse_cuda, parse_gcc, parse_python, parse_torch
 from harness.errors import InputError, choose, did_you_mean
 from harness.recipes.catalog import Catalog, Recipe
 from harness.recipes.source import Source, parse_source
 from harness.validation import one_line
+from harness.vocabulary import CPU_ISAS
 
-CPU_ISAS = ("generic", "avx2", "avx512")
 TOOLKITS = ("conda", "base")
 AXES = {
     "engine": "A shipped engine, or a folder under the project's images/.",
@@ -55,12 +55,6 @@ def _version(text: str) -> str:
     return text.lower()
 
 
-def _gcc(text: str) -> str:
-    if match := re.fullmatch(r"(?:gcc-?)?(\d{1,2})(?:\.\d+)*", text.lower(), re.ASCII):
-        return match[1]
-    raise InputError(f"gcc '{text}' is not a version. Write it like 13.")
-
-
 def _base(text: str) -> str:
     if not _IMAGE.fullmatch(text):
         raise InputError(f"base '{text[:80]}' is not an image name. Write it like ubuntu:24.04.")
@@ -73,7 +67,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "torch": parse_torch,
     "arch_list": ArchList.parse,
     "python": parse_python,
-    "gcc": _gcc,
+    "gcc": parse_gcc,
     "toolkit": lambda text: choose(text, TOOLKITS, "toolkit"),
     "cpu_isa": lambda text: choose(text.replace("-", ""), CPU_ISAS, "cpu_isa"),
     "base": _base,

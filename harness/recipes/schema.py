@@ -1,13 +1,16 @@
 """The format of an engine's recipe.yaml. docs/engines.md describes each key."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
-from harness.compat.versions import parse_cuda
-from harness.errors import InputError
+from harness.compat.archlist import ArchList
+from harness.compat.versions import parse_cuda, parse_gcc, parse_python, parse_torch
+from harness.errors import InputError, choose
 from harness.validation import Line, OneOrMany, Section
+from harness.vocabulary import CPU_ISAS
 
 BuildAxis = Literal["arch_list", "torch", "python", "gcc", "toolkit", "cpu_isa", "source"]
 Route = Literal["openai-completions", "openai-chat", "ollama-generate", "ollama-chat"]
@@ -33,11 +36,30 @@ def _variable_name(text: str) -> str:
     return text
 
 
+def _arch_list(text: str) -> str:
+    return str(ArchList.parse(text))
+
+
+def _readable_defaults(defaults: dict[str, str]) -> dict[str, str]:
+    readers: dict[str, Callable[[str], str]] = {
+        "cuda": parse_cuda,
+        "torch": parse_torch,
+        "python": parse_python,
+        "gcc": parse_gcc,
+        "arch_list": _arch_list,
+        "cpu_isa": lambda text: choose(text, CPU_ISAS, "cpu_isa"),
+    }
+    return {
+        axis: readers[choose(axis, readers, "default")](text) for axis, text in defaults.items()
+    }
+
+
 Pattern = Annotated[str, AfterValidator(_regular_expression)]
 RelativePath = Annotated[str, AfterValidator(_inside_folder)]
 Name = Annotated[str, AfterValidator(_variable_name)]
 HiddenFolder = Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Python = Annotated[str, AfterValidator(parse_python)]
 Cuda = Annotated[str, AfterValidator(parse_cuda)]
 
 
@@ -52,7 +74,7 @@ class Release(Section):
     version: Line
     cuda: Cuda | None = None
     sha256: OneOrMany[Sha256] = []
-    arch_list: Line | None = None
+    arch_list: Annotated[str, AfterValidator(_arch_list)] | None = None
     conda: list[Line] = []
     pip: list[Line] = []
 
@@ -74,7 +96,7 @@ class BuildMethod(Section):
     when: dict[Name, OneOrMany[Line]] = {}
     devices: OneOrMany[Literal["cpu", "cuda"]] = ["cpu", "cuda"]
     axes: list[BuildAxis] = []
-    defaults: dict[Name, Line] = {}
+    defaults: Annotated[dict[Name, Line], AfterValidator(_readable_defaults)] = {}
     version_pattern: Pattern = r".+"
     releases: Annotated[list[Release], Field(min_length=1)]
     conda: list[Line] = []
@@ -159,7 +181,7 @@ class RecipeFile(Section):
     repository: Line | None = None
     models: Models = Field(default_factory=Models)
     floor: Floor | None = None
-    pythons: tuple[Line, Line] | None = None
+    pythons: tuple[Python, Python] | None = None
     options: dict[Name, Option] = {}
     builds: Annotated[dict[str, BuildMethod], Field(min_length=1)]
     run: Annotated[OneOrMany[Launch], Field(min_length=1)]

@@ -51,6 +51,8 @@ class Records:
 def parse_record(data: bytes, name: str) -> Stored:
     try:
         fields = json.loads(decode(data))
+        if b"\\ud" in data.lower():
+            json.dumps(fields, ensure_ascii=False).encode()  # refuses half a character
         kind, version = FORMATS[fields["format"]], fields["version"]
         if version > 1:
             raise NewerFormat(

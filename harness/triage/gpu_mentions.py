@@ -18,7 +18,8 @@ _GPU_WORD = re.compile(
     r"gpu|card|vram|显卡|显存|[张块]|\d\d ?GB?(?![a-z])|^\s?[x*×] ?\d", re.IGNORECASE
 )
 _POSSESSED = re.compile(
-    r"(?:\b(?:my|our|an?|one|two|four|dual|single|on|on the|with|using|and|\dx)\s|[\u4e00-\u9fff,] ?)$",
+    r"(?:\b(?:my|our|an?|one|two|four|dual|single|on|on the|with|using|and|\dx)\s|"
+    r"[\u4e00-\u9fff,] ?)$",
     re.IGNORECASE,
 )
 _A_QUANTITY = re.compile(
