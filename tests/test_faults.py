@@ -197,8 +197,12 @@ def test_an_index_that_refuses_is_an_error_retried_where_that_can_help(
     project("matrix: {engine: llama.cpp, version: 1234}")
     monkeypatch.setattr("harness.retry.wait_exponential", lambda **settings: lambda state: 0)
     with serving(lambda handler: handler.reply(status)) as url:
-        monkeypatch.setenv("CONDA_CHANNEL_ALIAS", url)
+        monkeypatch.setenv(
+            "CONDA_CHANNEL_ALIAS", url.replace("://", "://me:private-1@") + "/t/private-2"
+        )
         ran = cli("run", "--runtime", "host", "--json")
+    written = [file.read_text() for file in Path("reports").rglob("*") if file.is_file()]
+    assert "private-" not in "".join([ran.out, ran.err, *written])
     assert (ran.code, ran.result["status"], ran.err.count("Trying again")) == (
         3,
         "error",

@@ -31,6 +31,13 @@ def test_the_shipped_llama_cells_run_and_the_gpu_ones_wait(cli, project, shipped
     assert "✅ **pass**<br><sub>6 of 6 models</sub>" in Path("out/README.md").read_text()
 
 
+def test_cells_side_by_side_split_the_cores(cli, project):
+    project("matrix: {engine: llama.cpp}")
+    assert cli("run", "--jobs", "256", "--runtime", "host").code == 0
+    [log] = Path("reports/logs").glob("*.host.log")
+    assert " --threads 1 " in log.read_text().partition("\n")[0]
+
+
 def test_a_rerun_skips_what_is_unchanged_unless_told(cli, faulty):
     def reused(*flags):
         return [

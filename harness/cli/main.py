@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -91,6 +92,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup means it
         signal.signal(signal.SIGHUP, _interrupt)
+    # Looking for pydantic plugins reads every installed package's metadata.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")

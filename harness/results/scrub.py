@@ -14,7 +14,7 @@ _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|_KEY\b|AUTH", re.IGNOR
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s@]{1,500}@")
 _TOKEN = re.compile(
     r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abp]-|AKIA)[\w-]{12,}|"
-    r"\beyJ[\w-]{10,}\.[\w.-]{10,}|(?<=[Bb]earer )[\w.~+/=-]{8,}"
+    r"\beyJ[\w-]{10,}\.[\w.-]{10,}|(?<=[Bb]earer )[\w.~+/=-]{8,}|(?<=/t/)[\w-]{8,}"
 )
 _NAMED_SECRET = re.compile(
     r"""((?:api[_-]?key|[_-]token|\btoken|secret|passw(?:or)?d|signature)"""

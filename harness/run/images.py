@@ -20,7 +20,7 @@ from harness.naming import digest
 from harness.recipes.image import Image
 from harness.recipes.profile import profile_of
 from harness.results.inspection import Inspection, groups_of
-from harness.results.scrub import Scrubber
+from harness.results.scrub import Scrubber, without_secrets
 from harness.results.store import Store
 from harness.retry import with_retries
 from harness.run.observer import Observer
@@ -90,10 +90,15 @@ class ImageBuilder:
         log.unlink(missing_ok=True)
         if image.tools and not self.runtime.offline:
             self.observer.say(f"Compiling {image.name}; its log is {log}")
-        with self.observer.doing(f"building {image.name}"):
-            with_retries(
-                lambda: self.runtime.build(self._with_source(image), log), self.observer.say
-            )
+        try:
+            with self.observer.doing(f"building {image.name}"):
+                source = self._with_source(image)
+                with_retries(lambda: self.runtime.build(source, log), self.observer.say)
+        finally:
+            if log.is_file():  # a tool may print a mirror's address, token and all
+                write_atomically(
+                    log, without_secrets(log.read_text(errors="replace")), durable=False
+                )
         if identity := self.runtime.identity(image):
             return identity
         raise HarnessError(f"the build of {image.name} ended without an image.")

@@ -30,6 +30,7 @@ class CellLaunch:
     model: ModelFiles | None
     gpu: Gpu | None
     hide_gpu: bool = False
+    cores: int | None = None  # its share of the CPU, where other cells run beside it
 
     def run(self) -> Outcome:
         """Return the engine's outcome; raise if the fault was the machine's."""
@@ -76,6 +77,7 @@ class CellLaunch:
 
     def _values(self, places: Places) -> Values:
         values = {**self.cell.axes, **places.mounts, "host": places.host, "port": places.port}
+        values["cores"] = self.cores or ""
         if self.model and self.cell.model:
             values |= {
                 "model": f"{places.mounts['model']}/{self.model.shards[0].name}",

@@ -1,5 +1,6 @@
 """Take jobs through build, model and run, with the three overlapping."""
 
+import os
 import queue
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -187,7 +188,10 @@ class Runner:
     def _launch(self, job: Job, model: ModelFiles | None) -> Outcome:
         waiting = partial(self.observer.say, f"Waiting for a free GPU for {job.cell.id}.")
         with lease(job.gpus, waiting) if job.gpus else nullcontext() as gpu:
-            launch = CellLaunch(self.runtime, job.cell, model, gpu, self.options.hide_gpu)
+            # Engines spin while they wait for their threads, so sharing cores is far slower.
+            sharing = 1 if gpu else self.options.cpu_jobs
+            cores = max(1, len(os.sched_getaffinity(0)) // sharing) if sharing > 1 else None
+            launch = CellLaunch(self.runtime, job.cell, model, gpu, self.options.hide_gpu, cores)
             with self.observer.doing(f"running {job.cell.id}"):
                 return with_retries(launch.run, self.observer.say)
 

@@ -11,6 +11,7 @@ from harness.errors import HarnessError, TransientError
 from harness.files import write_atomically
 from harness.locations import cache_dir, helper
 from harness.naming import digest
+from harness.results.scrub import without_secrets
 from harness.runtimes.network import ca_bundle, network_settings
 from harness.runtimes.ownership import workspace
 from harness.runtimes.processes import run_logged
@@ -43,7 +44,7 @@ def step_failure(output: str, compiling: bool) -> Exception:
         summary = next(line for line in lines if fault[0].strip() in line)
     else:
         summary = next(filter(_TELLING_LINE.match, lines), lines[-1])
-    message = f"a build step failed: {summary[:400]}"
+    message = f"a build step failed: {without_secrets(summary)[:400]}"
     passing = _PASSING_FAULT.search(summary if fault else "\n".join(lines[-30:]))
     return TransientError(message) if passing else HarnessError(message)
 

@@ -77,6 +77,8 @@ run:
       - "1"
       - --n-gpu-layers
       - "{{ 0 if cuda == 'cpu' else gpu_layers }}"
+      - "{{ '--threads' if cores }}"
+      - "{{ cores }}"
       - --jinja
       # The level at which llama-server logs where the weights went.
       - --verbosity
