@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli import options
+from harness.cli.outcomes import show_finished, show_repro
 from harness.cli.output import count, note, show, show_json
-from harness.cli.reproducing import level_option, show_repro
-from harness.cli.running import show_finished
+from harness.cli.reproducing import level_option
 from harness.errors import InputError
 from harness.vocabulary import Level
 

@@ -20,7 +20,7 @@ _COMMANDS = {
     "doctor": "project",
     "plan": "planning",
     "render": "planning",
-    "build": "running",
+    "build": "building",
     "run": "running",
     "repro": "reproducing",
     "report": "reporting",

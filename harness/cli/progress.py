@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from harness.cli.outcomes import describe
 from harness.cli.output import note
 from harness.results.record import Result
 from harness.run.observer import Observer
@@ -16,14 +17,6 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _HEARTBEAT_SECONDS = 120
-
-
-def describe(result: Result) -> str:
-    if result.status == "fail":
-        return f"fail: {result.failure_class}{' (known)' * result.expected}"
-    if result.status == "pass":
-        return "pass" + " (JIT)" * bool(result.jit) + " (unexpected)" * (not result.expected)
-    return result.status.replace("-", " ")
 
 
 class PlainProgress(Observer):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import click
 
 from harness.cli import options
-from harness.cli.output import note, show, show_json, show_table
+from harness.cli.outcomes import show_repro
+from harness.cli.output import note, show_json, show_table
 from harness.vocabulary import LEVELS, Level
 
 if TYPE_CHECKING:
     from harness.recipes.source import Source
-    from harness.results.repro_record import ReproResult
 
 _BISECT_SKIP = 125
 level_option = click.option(
@@ -124,30 +124,3 @@ def _list(project: Path, as_json: bool) -> int:
             ["ID", "CLASS", "TITLE"], [[r.id, r.spec.failure_class, r.spec.title] for r in found]
         )
     return 0
-
-
-def show_repro(record: "ReproResult", as_json: bool) -> None:
-    from harness.cli.progress import describe
-
-    if as_json:
-        show_json(record.as_json())
-        return
-    show(
-        f"{record.repro}: {record.verdict}" + (f", at level {record.level}" if record.level else "")
-    )
-    show(f"  {record.evidence}")
-    for part in record.parts:
-        show(f"\n{part.title or record.title} ({part.level})")
-        for role, side in (("trigger", part.trigger), ("control", part.control)):
-            if side:
-                cause = f", caused by: {side.result.evidence}" if side.result.cause else ""
-                show(
-                    f"  {role}: {side.about or side.result.cell} -> {describe(side.result)}{cause}"
-                )
-    if record.differences:
-        show(
-            "\nHow this differs from the report:\n"
-            + "\n".join(f"  {d}" for d in record.differences)
-        )
-    if record.confirmed:
-        show(f"\nCause: {record.cause}\nFix: {record.fix}")
