@@ -10,6 +10,7 @@ import requests
 import yaml
 from support import ROOT, conda_tool, free_port, need, wait_until
 
+from harness.matrix.fanout import CiJob
 from harness.project.starter import workflows
 from harness.recipes.dockerfile import reference
 
@@ -62,6 +63,10 @@ def test_job_matrices_respect_the_limit_and_cover_every_cell_once(cli, project):
     )
     assert [len({cell["image"] for cell in shard}) for shard in shards] == [3, 2, 2]
     assert cli("plan", "--shard", "0/3").code == 2
+
+
+def test_a_job_that_names_only_a_driver_is_checked_by_that():
+    assert CiJob.parse('{"driver": 550}') == CiJob([], "1/1", gpu=None, driver="550")
 
 
 def test_an_empty_matrix_is_flagged_in_the_step_outputs(cli, project, monkeypatch):

@@ -40,10 +40,9 @@ class CiJob:
     def parse(cls, text: str) -> "CiJob":
         try:
             entry = json.loads(text)
-            texts = (entry[key] and str(entry[key]) for key in ("gpu", "driver") if key in entry)
-            return cls(
-                list(map(str, entry.get("select", []))), str(entry.get("shard", "1/1")), *texts
-            )
+            hardware = {key: str(entry[key]) for key in ("gpu", "driver") if entry.get(key)}
+            select = list(map(str, entry.get("select", [])))
+            return cls(select, str(entry.get("shard", "1/1")), **hardware)
         except (ValueError, TypeError, AttributeError):
             raise InputError("--job takes one entry of `plan --github`, as JSON.") from None
 
