@@ -120,9 +120,8 @@ class CarriedRuntime(HostRuntime):
 
     def tools(self, image: Image, log: Path) -> tuple[Path, str]:
         toolkit = self.borrowed(image).toolkit
-        return self.folder / "no-tools", (f"{toolkit.home}/bin:" if toolkit else "") + os.environ[
-            "PATH"
-        ]
+        first = f"{toolkit.home}/bin:" if toolkit else ""
+        return self.folder / "no-tools", first + os.environ.get("PATH", os.defpath)
 
     def sources(self, image: Image, scratch: Path, log: Path) -> Path:
         return self.folder / str(self._carried(image).source)

@@ -37,9 +37,8 @@ def can_take(gpu: Arch, target: Target, cuda: str | None = None) -> bool:
     if arch.suffix == "a":
         return _renumbered(arch) == _renumbered(gpu)
     if arch.suffix == "f":
-        return _renumbered(arch) // 10 == _renumbered(gpu) // 10 and _renumbered(
-            arch
-        ) <= _renumbered(gpu)
+        built, found = _renumbered(arch), _renumbered(gpu)
+        return built // 10 == found // 10 and built <= found
     if target.ptx:
         return arch.number <= gpu.number
     if facts.is_integrated(arch) or facts.is_integrated(gpu):
