@@ -18,7 +18,7 @@ _DECORATION = re.compile(
     r"nvidia|geforce|generation|(?<![a-z\d])\d{1,3} ?gi?b?\b|\bsxm\d?|\bhbm\w*|\bpci-?e|\b3e\b"
 )
 _OTHER_MAKERS = {"amd", "radeon", "rx", "apple", "intel", "arc"}
-_CONSUMER = re.compile(r"^(?:GTX|RTX \d0[5-9]0|TITAN)")
+_CONSUMER = re.compile(r"^(?:GT|MX|RTX \d0[5-9]0|TITAN)")
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class _Entry:
 
 def _words(name: str) -> frozenset[str]:
     text = _DECORATION.sub(" ", name.lower().replace("_", " "))
-    text = re.sub(r"(rtx|gtx|tesla|quadro|titan|super|ada|pro)", r" \1 ", text)
+    text = re.sub(r"(rtx|gtx|gt(?=\d)|tesla|quadro|titan|super|ada|pro)", r" \1 ", text)
     text = re.sub(r"(?<![a-z\d])(\d{3,4})(ti|d)(?![a-z])", r"\1 \2 ", text)
     text = re.sub(r"(?<![a-z\d])(\d0[5-8]0)s\b", r"\1 super", text)
-    text = re.sub(r"\b(g?[abhlptv]) (?=\d{1,4}[sg]?\b)", r"\1", text)
+    text = re.sub(r"\b(g[bhpv]|[abhlptv]|mx) (?=\d{1,4}[sg]?\b)", r"\1", text)
     return frozenset(re.findall(r"[a-z\d]+", text))
 
 

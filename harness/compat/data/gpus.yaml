@@ -7,30 +7,35 @@ version: 1
 cards:
   "3.5": [(Tesla) K40]
   "3.7": [(Tesla) K80]
-  "5.0": [(GTX) 750, (GTX) 750 Ti]
+  "5.0": [(GTX) 750, (GTX) 750 Ti, (Quadro) K620, (Quadro) K1200, (Quadro) K2200]
   "5.2": [(GTX) 950, (GTX) 960, (GTX) 970, (GTX) 980, (GTX) 980 Ti, GTX TITAN X, (Tesla) M40,
-          (Tesla) M60]
+          (Tesla) M60, (Quadro) M2000, (Quadro) M4000, (Quadro) M5000, (Quadro) M6000]
   "5.3": [Jetson Nano]
   "6.0": [(Tesla) P100, (Quadro) GP100]
   "6.1": [(GTX) 1050, (GTX) 1050 Ti, (GTX) 1060, (GTX) 1070, (GTX) 1070 Ti, (GTX) 1080,
           (GTX) 1080 Ti, TITAN X Pascal, TITAN Xp, (Tesla) P4, (Tesla) P40, (Quadro) P2000,
-          (Quadro) P4000, (Quadro) P5000, (Quadro) P6000, P102-100, P104-100, P106-100]
+          (Quadro) P4000, (Quadro) P5000, (Quadro) P6000, P102-100, P104-100, P106-100,
+          (GT) 1030, MX150, MX250, MX330, MX350, (Quadro) P400, (Quadro) P600, (Quadro) P620,
+          (Quadro) P1000, (Quadro) P2200, (Quadro) P3200, (Quadro) P4200, (Quadro) P5200]
   "6.2": [(Jetson) TX2]
   "7.0": [(Tesla) V100, (Tesla) V100S, TITAN V, (Quadro) GV100]
   "7.2": [(Jetson) Xavier]
   "7.5": [(Tesla) T4, T4G, (RTX) 2060, (RTX) 2060 SUPER, (RTX) 2070, (RTX) 2070 SUPER, (RTX) 2080,
           (RTX) 2080 SUPER, (RTX) 2080 Ti, TITAN RTX, (GTX) 1630, (GTX) 1650, (GTX) 1650 SUPER,
           (GTX) 1650 Ti, (GTX) 1660, (GTX) 1660 SUPER, (GTX) 1660 Ti, Quadro RTX 4000,
-          Quadro RTX 5000, Quadro RTX 6000, (Quadro) RTX 8000, T400, T600, T1000]
+          Quadro RTX 5000, Quadro RTX 6000, (Quadro) RTX 8000, Quadro RTX 3000, T400, T500,
+          T600, T1000, T1200, T2000, MX450, MX550]
   "8.0": [A100, A30, A800, (CMP) 170HX]
   "8.6": [A2, A10, A10G, A16, A40, (RTX) A2000, (RTX) A3000, (RTX) A4000, (RTX) A4500, (RTX) A5000,
           (RTX) A5500, (RTX) A6000, (RTX) 3050, (RTX) 3050 Ti, (RTX) 3060, (RTX) 3060 Ti,
-          (RTX) 3070, (RTX) 3070 Ti, (RTX) 3080, (RTX) 3080 Ti, (RTX) 3090, (RTX) 3090 Ti]
+          (RTX) 3070, (RTX) 3070 Ti, (RTX) 3080, (RTX) 3080 Ti, (RTX) 3090, (RTX) 3090 Ti,
+          (RTX) 2050, MX570, (RTX) A400, (RTX) A500, (RTX) A1000]
   "8.7": [(Jetson) Orin, Jetson Orin Nano]
   "8.9": [L2, L4, L20, L40, L40S, (RTX) 4050, (RTX) 4060, (RTX) 4060 Ti, (RTX) 4070,
           (RTX) 4070 SUPER, (RTX) 4070 Ti, (RTX) 4070 Ti SUPER, (RTX) 4080, (RTX) 4080 SUPER,
           (RTX) 4090, (RTX) 4090 D, (RTX) 2000 Ada, (RTX) 4000 Ada, (RTX) 4000 SFF Ada,
-          (RTX) 4500 Ada, (RTX) 5000 Ada, (RTX) 5880 (Ada), (RTX) 6000 Ada]
+          (RTX) 4500 Ada, (RTX) 5000 Ada, (RTX) 5880 (Ada), (RTX) 6000 Ada, (RTX) 500 Ada,
+          (RTX) 1000 Ada, (RTX) 3000 Ada, (RTX) 3500 Ada]
   "9.0": [H100, H200, GH200, H800, H20]
   "10.0": [B100, B200, GB200]
   "10.3": [B300, GB300]
