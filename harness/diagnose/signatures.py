@@ -14,6 +14,7 @@ from harness.vocabulary import FailureClass
 
 # Beyond this, more occurrences of one phrase that all fail their conditions are noise.
 _MAX_TRIES = 2000
+_NEAR = 600
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,16 @@ class Signature:
     phrases: tuple[str, ...]
     line: re.Pattern[str] | None
     unless: re.Pattern[str] | None
+    near: re.Pattern[str] | None
     strength: float
     remedy: str | None
 
-    def accepts(self, line: str) -> bool:
-        wanted = self.line is None or self.line.search(line)
-        return bool(wanted) and not (self.unless and self.unless.search(line))
+    def accepts(self, line: str, text: str, at: int) -> bool:
+        return bool(
+            (self.line is None or self.line.search(line))
+            and not (self.unless and self.unless.search(line))
+            and (self.near is None or self.near.search(text, max(0, at - _NEAR), at + _NEAR))
+        )
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ def signatures() -> list[Signature]:
             tuple(row["find"]),
             pattern(row.get("line")),
             pattern(row.get("unless")),
+            pattern(row.get("near")),
             float(row.get("strength", 3)),
             row.get("remedy"),
         )
@@ -85,7 +91,7 @@ def _matches(signature: Signature, text: str, folded: str) -> Iterator[Finding]:
         for _ in range(_MAX_TRIES):
             if at < 0:
                 break
-            if signature.accepts(line := line_around(text, at, len(phrase))):
+            if signature.accepts(line := line_around(text, at, len(phrase)), text, at):
                 yield Finding(signature.failure_class, line, signature.strength, at, remedy)
                 break
             at = folded.find(phrase, at + len(phrase))

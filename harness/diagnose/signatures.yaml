@@ -3,6 +3,7 @@
 # find:     fixed text, in lower case; any one of them starts a match.
 # line:     a regular expression that the text's line must also match (letter case is ignored).
 # unless:   one that it must not match.
+# near:     one that must match within 600 characters, such as a frame of the traceback.
 # strength: 3 names the cause; 2 is a symptom with one usual cause; 1 counts only if nothing else does.
 # remedy:   replaces the class's general remedy.
 version: 1
@@ -30,6 +31,13 @@ signatures:
     find: [not supported for the current gpu, named symbol not found]
     line: capability|cuda
     strength: 2
+  - class: arch-mismatch
+    find: [cuda gpu is too old]
+    strength: 2
+  # vLLM also logs this, harmlessly, before it picks another backend.
+  - class: arch-mismatch
+    find: [is only supported on devices with compute capability]
+    line: '(?-i:\wError): '
 
   - class: ptx-too-new
     find:
@@ -56,6 +64,9 @@ signatures:
     # Names such as cuMemCreate belong to the driver; cudaMalloc and cublasGemm do not.
     line: "undefined symbol: (?-i:cu[A-Z])"
   - class: driver-too-old
+    find: [nvidia driver too old]
+    strength: 2
+  - class: driver-too-old
     find: [device kernel image is invalid, cuda_error_invalid_image]
     strength: 2
     remedy: Compressed kernels need driver 550 or newer. Update the driver, or build without compression.
@@ -71,6 +82,10 @@ signatures:
       - cudaerrorcompatnotsupportedondevice
       - "nvrm: api mismatch"
       - does not match dso version
+  - class: driver-mismatch
+    find: ["init failure: 80", "cuinit err: 80"]
+    line: 'cu\w+ (?:driver library )?(?:init failure|err): 80[34]\b'
+    strength: 2
 
   - class: gpu-unavailable
     find:
@@ -99,6 +114,18 @@ signatures:
   - class: gpu-unavailable
     find: [failed to initialize cuda, cuda unknown error, cuda driver initialization failed, invalid device ordinal]
     strength: 2
+  - class: gpu-unavailable
+    find: [failed to infer device type, vllm is running on unspecifiedplatform]
+    strength: 1.5
+  # ollama gives only the CUDA error's number. 35 is left out: it means an old driver, or none.
+  - class: gpu-unavailable
+    find: ["init failure: ", "cuinit err: "]
+    line: 'cu\w+ (?:driver library )?(?:init failure|err): (?:3|46|100|802|999)\b'
+    strength: 1.5
+  - class: gpu-unavailable
+    find: [": initialization error"]
+    line: "cuda error[^:]*(?::\\d+)?: initialization error"
+    strength: 1.5
 
   - class: cpu-fallback
     find:
@@ -116,19 +143,25 @@ signatures:
   - class: missing-library
     find: [cannot open shared object file, "=> not found", dll load failed, could not find module]
     line: \.so\b|dll
-    unless: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not)|\bwarn|could not load dynamic library|libnccl-net
+    unless: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not)|\bwarn|could not load dynamic library|libnccl-net|ignore import error
     strength: 2.5
   - class: missing-library
     find: [was not found, 找不到, is not found or cannot be loaded, cannot find -l]
     line: \.dll|\.so\b|cannot find -l
     strength: 2
+  - class: missing-library
+    find: [shared library with base name]
+    line: base name .\w+. not found
+    strength: 2
+    remedy: The package lacks its compiled library. Reinstall it, and import it from outside its source folder.
 
   - class: abi-mismatch
     find: [glibcxx_, glibc_, cxxabi_, gcc_, gomp_]
     line: version .?(?:GLIBCXX|GLIBC|CXXABI|GCC|GOMP)_[\d.]+.? not found
   - class: abi-mismatch
     find: [undefined symbol]
-    unless: "undefined symbol: (?-i:cu[A-Z])"
+    # SGLang, which serves kt-kernel, skips the model classes that it cannot import.
+    unless: "undefined symbol: (?-i:cu[A-Z])|ignore import error"
     strength: 2.5
     remedy: Rebuild the extension against the torch and libraries that are installed.
   - class: abi-mismatch
@@ -138,6 +171,11 @@ signatures:
       - module compiled against api version
       - "python version mismatch: module was compiled"
     strength: 2.5
+  - class: abi-mismatch
+    find: ["operator torchvision::nms does not exist", were compiled with different cuda]
+    unless: ignore import error
+    strength: 2.5
+    remedy: Install the torchvision and torchaudio that were built for this torch.
 
   - class: cpu-isa
     find: [illegal instruction, sigill, 非法指令, "0xc000001d", "-1073741795", trap invalid opcode]
@@ -150,6 +188,10 @@ signatures:
   - class: cpu-isa
     find: [cpu does not support, isa level is lower than required]
     line: avx|amx|x86-64|isa level
+  - class: cpu-isa
+    find: [kt_kernel_ext was not compiled with amx]
+    strength: 2.5
+    remedy: This method needs an AMX build and CPU. Choose another method, such as LLAMAFILE.
 
   - class: gpu-oom
     find:
@@ -167,8 +209,14 @@ signatures:
   - class: gpu-oom
     find: [failed to allocate cuda, unable to allocate cuda, out of memory]
     line: allocate cuda\d|cuda.{0,120}out of memory
-    unless: pinned memory
+    unless: pinned memory|if you (?:are running|run) out of memory
     strength: 2.5
+  - class: gpu-oom
+    find: [larger than the available kv cache memory, tokens that can be stored in kv cache]
+    remedy: Lower --max-model-len, or raise --gpu-memory-utilization.
+  - class: gpu-oom
+    find: [is less than desired gpu memory utilization]
+    remedy: Free the GPU, or lower --gpu-memory-utilization.
 
   - class: host-oom
     find:
@@ -216,6 +264,11 @@ signatures:
       - could not find a kv slot
       - failed to find a memory slot for batch
       - exceeds cache_lens
+      - is too long and exceeds limit of
+      - is too long to fit into the model
+  - class: context-overflow
+    find: [truncating input prompt]
+    strength: 1
   - class: context-overflow
     find: [index out of bounds]
     line: Assertion|IndexKernel
@@ -238,6 +291,7 @@ signatures:
       - "mbind: invalid argument"
       - "mbind: operation not permitted"
       - does not support numa policy
+      - numa_sched_setaffinity_v2_int() failed
     strength: 1.5
 
   - class: model-unsupported
@@ -255,7 +309,7 @@ signatures:
       - unknown projector type
   - class: model-unsupported
     find: [not implemented, not supported, unsupported]
-    line: (?:ggml.?type|quant\w* type|model.type|architectures? \[)[^;.]{0,60}not (?:impl|supp)|unsupported (?:ggml.?|quant\w* |model.)type
+    line: (?:ggml.?type|quant\w* type|model.type|architectures? \[|with architecture )[^;.]{0,60}not (?:impl|supp)|unsupported (?:ggml.?|quant\w* |model.)type
     unless: gpu arch|cuda arch
     strength: 2.5
   - class: model-unsupported
@@ -280,6 +334,22 @@ signatures:
       - metadataincompletebuffer
       - not a valid gguf file
     unless: bad magic number in
+  # ktransformers checks the magic with a bare assert, so only the traceback's source line shows it.
+  - class: model-corrupt
+    find: [assert f.read(4) == b]
+    line: == b.GGUF
+  - class: model-corrupt
+    find: [has never been tested]
+    line: version \d{4,} has never
+  - class: model-corrupt
+    find: [digest mismatch]
+    near: sha256|downloaded again
+    strength: 2.5
+  # What Python's readers raise when a file ends early.
+  - class: model-corrupt
+    find: [unpack requires a buffer of, is invalid for input of size 0]
+    near: gguf
+    strength: 2
 
   - class: unsupported-arch-flag
     find:
@@ -310,6 +380,13 @@ signatures:
       - you're trying to build pytorch with a too old version of gcc
       - is not defined for option 'std'
       - compatibility with cmake < 3.5 has been removed
+      - requires the language dialect
+      - host compiler targets unsupported os
+  # nvcc cannot parse the headers of a gcc that is newer than it knows.
+  - class: toolchain-mismatch
+    find: [/include/c++/]
+    line: 'include/c\+\+/\S+\(\d+\): error: (?:type name is not|identifier "__)'
+    strength: 2
   - class: toolchain-mismatch
     find: [or higher is required, identifier "_float, unrecognized command-line option, unrecognized command line option]
     line: cmake [\d.]+ or higher|_float\d+x?" is undefined|option .-(?:m|std=)
