@@ -14,9 +14,10 @@ from harness.recipes.catalog import Catalog
 from harness.recipes.profile import engine_traits
 from harness.repro.catalog import Repro
 from harness.results.scrub import without_paths, without_secrets
+from harness.triage.complaints import complaints, shows_a_crash
 from harness.triage.condense import condensed, language_of
 from harness.triage.environment import Environment, read_environment
-from harness.triage.symptoms import Sums, context_sums, silent_failures
+from harness.triage.symptoms import Sums, context_sums
 from harness.vocabulary import FailureClass
 
 PREDICTABLE = (
@@ -76,10 +77,13 @@ def analyse(report: str, catalog: Catalog, repros: Sequence[Repro]) -> Analysis:
         if not _is_another_index_error(finding, text, sums)
     ]
     causes = [replace(c, strength=0.5) if _SOLVED.search(c.evidence) else c for c in causes]
-    if error := telling_line(text):  # a fall-back does not explain a crash
-        causes = [cause for cause in causes if not cause.evidence.count("offloaded 0/")]
+    error = telling_line(text)
+    if shows_a_crash(text):  # a fall-back explains none but its own
+        causes = [
+            c for c in causes if c.failure_class != "cpu-fallback" or shows_a_crash(c.evidence)
+        ]
     seen = {finding.failure_class for finding in causes}
-    causes += [finding for finding in silent_failures(text) if finding.failure_class not in seen]
+    causes += [finding for finding in complaints(text) if finding.failure_class not in seen]
     causes.sort(key=lambda finding: -finding.strength)
     best = causes[0] if causes else None
     return Analysis(

@@ -1,45 +1,25 @@
 """The set-up that a report describes. Whatever it does not settle is None."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from harness.compat.archlist import ArchList
 from harness.compat.gpus import candidates
 from harness.errors import InputError
+from harness.triage.engine import engine_in
 from harness.triage.gpu_mentions import gpus_in
+from harness.triage.settling import LINKING_WORDS, settled
 
 _DRIVER = r"([3-7]\d\d(?:\.\d{1,3}){1,2})(?!\.?\d)"
 _CUDA = r"(1[0-4]\.\d)(?:\.\d{1,3})?(?!\d)"
 _TORCH = r"([12]\.\d{1,2}(?:\.\d)?)(?!\d)"
 _GAP = r"[ \t:=|'\"(]{1,40}"
-_WORDS = (
-    r"(?:[ _]?(?:version|版本|is|was|nightly|用的|升级到了?|更新到了?|是|为)){0,3}"
-    r"(?: -)?[ \t:=|'\"(]{0,40}v?"
-)
-_VERSION = r"v?(\d{1,2}\.\d{1,2}\.\d{1,3}(?:\.?(?:post|rc)\d{1,2})?)"
-# Advice and requirements name versions too, but not the reporter's.
-_ADVICE = re.compile(
-    r"(?:requires?\b|needs?\b|at least|minimum|(?:update|upgrade|downgrade)(?: \w+){0,2} to|"
-    r"需要|至少)\W{0,3}(?:\w+ ){0,2}$",
-    re.IGNORECASE,
-)
-_OR_NEWER = re.compile(r"\+(?!\w)| or (?:newer|later|higher|above)|以上")
-_ENGINES = {
-    "kt-kernel": r"kt[-_]kernel",
-    "xinference": r"xinference",
-    "ktransformers": r"ktransformers",
-    "llama-cpp-python": r"llama[-_]cpp[-_]python",
-    "ollama": r"ollama",
-    "vllm": r"vllm",
-    "llama.cpp": r"llama\.cpp|llama-(?:server|cli)",
-}
 _CPU_FLAGS = ("avx", "avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile")
 _LAUNCH_FLAG = re.compile(
     r"(?<!\S)(--?(?:cache_lens|max_new_tokens|cpu_infer|chunk_size|backend_type|ctx[-_]size|n[-_]ctx|c|ngl|"
     r"n[-_]gpu[-_]layers|gpu-layers|max[-_]model[-_]len|max_batch_size|tensor-parallel-size|parallel|fa|flash-attn))"
-    r"[ =](\w{1,20})(?![\w./])"
+    r"[ =](-?\d\w{0,19}|on|off|auto|all|balance_serve|k?transformers|exllamav2)(?![\w./])"
 )
 
 
@@ -64,29 +44,9 @@ class Environment:
     launch_flags: dict[str, str]
 
 
-def settled(text: str, *tiers: str, clean: Callable[[str], str] = str) -> str | None:
-    """Return the value from the first pattern that finds any, unless it finds two that conflict."""
-    for pattern in tiers:
-        values = {
-            clean(match[1])
-            for match in re.finditer(pattern, text, re.IGNORECASE | re.MULTILINE)
-            if not _ADVICE.search(text[max(0, match.start() - 40) : match.start()])
-            and not _OR_NEWER.match(text, match.end())
-        }
-        if values:
-            fullest = max(values, key=len)
-            return (
-                fullest if all(f"{fullest}.".startswith(f"{value}.") for value in values) else None
-            )
-    return None
-
-
 def read_environment(text: str) -> Environment:
     gpus = gpus_in(text)
-    engine = next(
-        (name for name, pattern in _ENGINES.items() if re.search(pattern, text, re.IGNORECASE)),
-        None,
-    )
+    engine, version = engine_in(text)
     return Environment(
         gpus=gpus,
         gpu=gpus[0] if len(gpus) == 1 else None,
@@ -94,21 +54,25 @@ def read_environment(text: str) -> Environment:
         driver=settled(
             text,
             rf"Driver[ _]Version{_GAP}{_DRIVER}",
-            rf"(?:driver|驱动(?:程序)?){_WORDS}{_DRIVER}",
+            rf"(?:drivers?(?: installed)?(?: at)?|驱动(?:程序)?){LINKING_WORDS}{_DRIVER}",
             rf"(?:NVIDIA-SMI|Kernel Module) {{1,3}}{_DRIVER}",
             rf"(?<![\d.]){_DRIVER} (?:driver|驱动)",
             rf"driver_version[^\n]{{0,60}}\s[^\n]{{0,80}}?, {_DRIVER}",
             rf"(?:I|I've|have|After) (?:updat|upgrad)\w+ (?:\w+ ){{0,2}}driver to {_DRIVER}",
             rf"NVIDIA {_DRIVER}",
-            rf"(?:driver-?|驱动){_WORDS}r?([3-7]\d[05])(?![\d]|\.\d)",
+            rf"libcuda\.so\.{_DRIVER}",
+            r"nvidia-drivers?-([3-7]\d[05])(?!\.?\d)",
+            rf"(?:drivers?-?|驱动){LINKING_WORDS}r?([3-7]\d[05])(?![\d]|\.\d)",
         ),
-        driver_cuda=settled(text, rf"CUDA Version{_GAP}{_CUDA}"),
+        # nvidia-smi gives two numbers. With three, it is a container's banner, about the toolkit.
+        driver_cuda=settled(text, rf"CUDA Version{_GAP}(1[0-4]\.\d)(?!\.?\d)"),
         cuda=settled(
             text,
             rf"(?:compilation tools, release|CUDA runtime version:|detected CUDA version \()"
             rf" ?{_CUDA}",
-            rf"(?:toolkit|nvcc)-?{_WORDS}{_CUDA}",
+            rf"(?:toolkit|nvcc)-?{LINKING_WORDS}{_CUDA}",
             rf"(?<!compat-)(?:nvidia/cuda:|cuda[ :=-]{{0,3}}){_CUDA}",
+            rf"CUDA Version{_GAP}(1[0-4]\.\d)\.\d",
         ),
         torch=settled(
             text,
@@ -116,18 +80,18 @@ def read_environment(text: str) -> Environment:
             rf"torch\.__version__\)?\s{{1,3}}'?){_TORCH}",
             rf"Successfully installed [^\n]{{0,2000}}?(?<![\w-])torch-{_TORCH}",
             rf"already satisfied: torch(?![\w-])[^\n]{{0,300}}?\({_TORCH}",
-            rf"(?<![a-z\d_/.-])(?:py)?torch(?:\.__version__)?{_WORDS}{_TORCH}",
+            rf"(?<![a-z\d_/.-])(?:py)?torch(?:\.__version__)?{LINKING_WORDS}{_TORCH}",
             rf"(?<![\w.-])torch-{_TORCH}",
         ),
         torch_cuda=settled(
             text, r"torch\D{1,40}\d\.\d{1,2}\.\d\+cu(\d{3})", clean=lambda n: f"{n[:2]}.{n[2]}"
         ),
         python=settled(
-            text, rf"(?<![\w/-])python{_WORDS}(3\.\d{{1,2}})(?!\d)", r"/python(3\.\d{1,2})/"
+            text, rf"(?<![\w/-])python{LINKING_WORDS}(3\.\d{{1,2}})(?!\d)", r"/python(3\.\d{1,2})/"
         ),
         arch_list=_arch_list(text),
         engine=engine,
-        version=_engine_version(text, engine),
+        version=version,
         cpu_flags=_cpu_flags(text),
         wsl=True if re.search(r"(?i)(?<![a-z])wsl2?(?![a-z])", text) else None,
         docker=True
@@ -171,14 +135,6 @@ def _arch_list(text: str) -> str | None:
     with suppress(InputError):
         return str(ArchList.parse(named or re.sub(r"0\b", "-real", by_ggml or "")))
     return None
-
-
-def _engine_version(text: str, engine: str | None) -> str | None:
-    if engine is None:
-        return None
-    if engine == "llama.cpp":
-        return settled(text, r"(?:build|version): b?(\d{4,5}) \(", r"(?<![\w.])b(\d{4,5})\b")
-    return settled(text, rf"(?:{_ENGINES[engine]})(?:,|-)?{_WORDS}{_VERSION}")
 
 
 def _cpu_flags(text: str) -> list[str] | None:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from harness.compat.gpus import candidates
 
 _NAME = re.compile(
-    r"(?<![A-Za-z0-9_./=@+-])(?P<count>\d{1,2} ?[x*×] ?)?(?P<name>(?P<vendor>NVIDIA[ -])?"
-    r"(?P<line>(?:(?:GeForce|Tesla|Quadro|RTX|GTX|PRO|Jetson(?: AGX)?|CMP)[ -]?){0,3})"
+    r"(?<![A-Za-z0-9_./=@+-])(?P<count>\d{1,2} ?[x*×] ?)?"
+    r"(?P<name>(?P<vendor>NVIDIA[ -]|NVID[AE]{1,2} |NV(?=\d{4}))?"
+    r"(?P<line>(?:(?:GeForce|Tesla|Quadro|RTX|GTX|GT(?= ?\d{3})|PRO|"
+    r"Jetson(?: AGX)?|CMP)[ -]?){0,3})"
     r"(?P<model>[A-Z]{0,2}\d{1,4}(?:HX|[SGD])?|TITAN(?: (?:RTX|Xp|X|V)\b)?|Orin(?: Nano)?)"
-    r"(?P<edition>(?:[ -]?(?:Ti|SUPER|Ada|SFF|Blackwell|D)(?![a-z])){0,3})"
+    r"(?P<edition>(?:[ -]?(?:Ti|SUPER|Ada|SFF|PRO|Blackwell|D)(?![a-z])){0,3})"
     r"(?:-(?:SXM\d?|PCIE|\d{2}GB?|3e|100)){0,2})(?![A-WYZa-wyz0-9_]|\.\d|[-/]\w)",
     re.IGNORECASE,
 )
@@ -33,10 +35,12 @@ _ELSEWHERE = re.compile(
     re.IGNORECASE,
 )
 _ANOTHER_PRODUCT = re.compile(
-    r"(?:optiplex|precision|latitude|inspiron|xeon|gold|silver|epyc|ryzen|core|radeon|rx|apple) $",
+    r"(?:optiplex|precision|latitude|inspiron|thinkstation|thinkpad|"
+    r"xeon|gold|silver|epyc|ryzen|core|radeon|rx|apple) $",
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(r"[\n;,。；]|\. |，|\bbut\b|\band (?=\w*(?:fail|crash|work))")
+_A_FAMILY = re.compile(r"(?:(?<=\D[1-5]0)|(?<=[1-5]000)) ?(?:series|系列?(?!统))", re.IGNORECASE)
 _COMMON_WORDS = re.compile(r"\d{3}|10\d0|20\d0|[ALPT][24]", re.IGNORECASE)
 
 
@@ -54,6 +58,10 @@ def gpus_in(text: str) -> list[str]:
 def _mentions(text: str) -> Iterator[tuple[int, str]]:
     for match in _NAME.finditer(text):
         name, model = match["name"], match["model"]
+        if _A_FAMILY.match(text, match.end()):
+            continue
+        if name.endswith("s") and not _is_known(model):  # a plural, as in "eight H100s"
+            name, model = name[:-1], model.removesuffix("s")
         branded = bool(match["line"].strip().lower() not in ("", "pro"))
         if not (branded or model[0].isalpha() or len(model) > 3) or not (
             branded or _is_known(model + match["edition"])

@@ -38,9 +38,11 @@ def gathering_command(analysis: Analysis) -> str | None:
         "nvidia-smi --query-gpu=name,compute_cap,driver_version,memory.total --format=csv": not (
             found.gpus and found.driver
         ),
-        "nvcc --version": not found.cuda,
+        "nvcc --version": not found.cuda and found.engine != "ollama",  # it brings its own CUDA
+        "ollama --version": found.engine == "ollama" and not found.version,
         "llama-server --version": found.engine == "llama.cpp" and not found.version,
-        f"python3 -m pip list | grep -iE '{_PIP_NAMES}'": found.engine != "llama.cpp"
+        f"python3 -m pip list | grep -iE '{_PIP_NAMES}'": found.engine
+        not in ("llama.cpp", "ollama")
         and not (found.torch and found.version),
         "lscpu": found.cpu_flags is None
         and analysis.failure_class in ("cpu-isa", "numa", "unknown"),

@@ -1,53 +1,24 @@
-"""Failures that leave no error line, and the sums that a log allows."""
+"""Output that loops, and the sums that a log allows."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.diagnose.signatures import Finding, remedy_for
-from harness.diagnose.text import line_around, telling_line
-from harness.triage.environment import Environment, settled
-from harness.vocabulary import FailureClass
+from harness.triage.environment import Environment
+from harness.triage.settling import settled
 
 _STRIDE, _PROBE, _MAX_PERIOD = 8, 10, 200
 _MIN_REPEATS, _MIN_LENGTH = 5, 20
 _LIKE_A_LOG = re.compile(
-    r"[:=/_|\[\]<>]|\d\d|error|warn|info|debug|fail|load|wait|retry", re.IGNORECASE
-)
-_SAYS_DEGENERATE = re.compile(
-    r"gibberish|garbled|(?:outputs?|prints?|generates?) (?:only )?(?:garbage|nonsense)|"
-    r"(?:garbage|nonsense) output|keeps? repeating|repeats? (?:itself|the same)|"
-    r"乱码|复读|胡言乱语|(?:一直|不断|无限)重复|重复输出",
+    r"[:=/_|\[\]<>]|\d\d|error|warn|info|debug|fail|load|wait|retry|"
+    r"(?:pull|fetch|verify|connect|start|build|check|process)ing ",
     re.IGNORECASE,
 )
 _EMPHASIS = re.compile(r"(?:thanks?(?: you)?|help|please|why|谢谢|求助)\W{0,2}$", re.IGNORECASE)
-_DENIED = re.compile(r"\b(?:no|not|without) $|(?:没有|不是|无|日志\w{0,3})$", re.IGNORECASE)
-_SAYS_HANG = re.compile(r"\bhangs\b|\bfreezes\b|stuck (?:at|on|forever)|卡住|卡死", re.IGNORECASE)
 _KTRANSFORMERS_CACHE = 8192
 _COUNT = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,8})(?![\dkK])"
 
 
-def silent_failures(text: str) -> Iterator[Finding]:
-    """These rank below any signature, because a loop may also be a log line or a symptom."""
-
-    def finding(failure_class: FailureClass, at: int, length: int, strength: float) -> Finding:
-        return Finding(
-            failure_class,
-            line_around(text, at, length)[:200],
-            strength,
-            at,
-            remedy_for(failure_class),
-        )
-
-    if (at := _loop_start(text)) is not None:
-        yield finding("degenerate-output", at, _MIN_LENGTH, 1.4)
-    elif (said := _SAYS_DEGENERATE.search(text)) and not _DENIED.search(text[: said.start()][-12:]):
-        yield finding("degenerate-output", said.start(), len(said[0]), 1.1)
-    if (said := _SAYS_HANG.search(text)) and telling_line(text) is None:
-        yield finding("hang", said.start(), len(said[0]), 1.05)
-
-
-def _loop_start(text: str) -> int | None:
+def loop_start(text: str) -> int | None:
     for at in range(0, len(text) - _MIN_LENGTH, _STRIDE):
         again = text.find(text[at : at + _PROBE], at + 1, at + _MAX_PERIOD + _PROBE)
         if again > 0:

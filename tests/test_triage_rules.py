@@ -1,0 +1,158 @@
+"""One short text for each kind of message, complaint and mention that triage reads."""
+
+import pytest
+
+from harness.compat.gpus import identify
+from harness.diagnose.signatures import diagnose
+from harness.recipes.catalog import Catalog
+from harness.triage.analysis import analyse
+from harness.triage.environment import read_environment
+from harness.triage.reply import gathering_command
+
+IN_THE_LOADER = '  File "util/custom_gguf.py", line 9, in load_gguf\n'
+MESSAGES = {
+    "arch-mismatch": [
+        "CUDA GPU is too old. Falling back to CPU mode.",
+        "ValueError: FA2 is only supported on devices with compute capability >= 8",
+    ],
+    "driver-too-old": ['msg="NVIDIA driver too old"'],
+    "driver-mismatch": ["cuda driver library init failure: 803"],
+    "gpu-unavailable": [
+        "cudart init failure: 999",
+        "RuntimeError: Failed to infer device type",
+        "CUDA error 3 at ggml-cuda.cu:10: initialization error",
+    ],
+    "missing-library": ["FileNotFoundError: Shared library with base name 'llama' not found"],
+    "abi-mismatch": ["RuntimeError: operator torchvision::nms does not exist"],
+    "cpu-isa": ["kt_kernel_ext was not compiled with AMX support."],
+    "gpu-oom": [
+        "which is larger than the available KV cache memory (2 GiB)",
+        "on startup is less than desired GPU memory utilization (0.9, 14 GiB)",
+    ],
+    "context-overflow": ["Input prompt (900 tokens) is too long and exceeds limit of 512"],
+    "numa": ["numa_sched_setaffinity_v2_int() failed: Invalid argument"],
+    "model-unsupported": ["ValueError: GGUF model with architecture tiny is not supported yet."],
+    "model-corrupt": [
+        IN_THE_LOADER + "    assert f.read(4) == b'GGUF'\nAssertionError",
+        "UserWarning: Version 1936876918 has never been tested, might not work",
+        IN_THE_LOADER + "struct.error: unpack requires a buffer of 4 bytes",
+        "Error: digest mismatch, file must be downloaded again",
+    ],
+    "toolchain-mismatch": [
+        'Target "a" requires the language dialect "CUDA20"',
+        "/usr/include/c++/15/type_traits(10): error: type name is not allowed",
+    ],
+}
+COMPLAINTS = {
+    "cpu-fallback": [
+        "It answers, with no error, but isn't using my GPU.",
+        "模型能回答，但是没有用到显卡。",
+        "-ngl 99\nAVX2 = 1 | BLAS = 0 |",
+        "AssertionError: Torch not compiled with CUDA enabled",
+    ],
+    "gpu-unavailable": ['It only uses the CPU.\nmsg="no compatible GPUs were discovered"'],
+    "gpu-oom": ["加载到一半就显存不足了"],
+    "host-oom": ["The machine ran out of RAM."],
+    "hang": ["After an hour the server stops responding, and the GPU is not used."],
+    "wrong-output": ["With two slots I get wrong answers."],
+    "unknown": [
+        "AVX2 = 1 | BLAS = 0 |",
+        "How do I make it only use the CPU?",
+        "是不是显存不足？",
+        "The GPU is not used much.\noffloaded 33/33 layers to GPU",
+        "It does not use the GPU.\nKeyError: 'name'",
+        "warning: no usable GPU found\nSegmentation fault",
+        'msg="no compatible GPUs were discovered"',
+        "pulling manifest\n" * 9,
+    ],
+}
+
+
+def cases(table):
+    return [(text, failure_class) for failure_class, texts in table.items() for text in texts]
+
+
+@pytest.mark.parametrize(("text", "failure_class"), cases(MESSAGES))
+def test_a_tools_message_names_its_class(text, failure_class):
+    assert [finding.failure_class for finding in diagnose(text)] == [failure_class]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "CUDA graphs can take additional 1~3 GiB memory per GPU. If you are running out of memory,",
+        "ERROR FA2 is only supported on devices with compute capability >= 8",
+        "skipping CUDA device: compute capability not in compiled architectures",
+        "cudart init failure: 35",
+        "Ignore import error when loading a.b: c.so: undefined symbol: _Z1a",
+        "UserWarning: Version 2 has never been tested, might not work",
+        "struct.error: unpack requires a buffer of 4 bytes",
+        "AVX2 = 1 | BLAS = 0 |",
+    ],
+)
+def test_a_harmless_or_ambiguous_line_is_no_signature(line):
+    assert diagnose(line) == []
+
+
+@pytest.mark.parametrize(("text", "failure_class"), cases(COMPLAINTS))
+def test_words_count_where_they_are_meant_and_nothing_crashed(text, failure_class):
+    assert analyse(text, Catalog(), []).failure_class == failure_class
+
+
+@pytest.mark.parametrize(
+    ("text", "engine", "version"),
+    [
+        ("docker run xprobe/xinference:v1.5.0.post2", "xinference", "1.5.0.post2"),
+        ("xinference\n### Version info / 版本信息\n\nv1.4.0", "xinference", "1.4.0"),
+        ("ktransformers版本:\n0.2.2", "ktransformers", "0.2.2"),
+        ("I saw ollama 0.5.1 in a post.\n### Ollama version\n\n0.5.4", "ollama", "0.5.4"),
+        ("It worked with ollama 0.5.1", "ollama", None),
+        ("It is not working with ollama 0.5.1", "ollama", "0.5.1"),
+        ("vllm 0.8.0 worked, and vllm 0.9.0 dies", "vllm", "0.9.0"),
+        ("vllm/vllm-openai:v0.8.4", "vllm", "0.8.4"),
+        ("Name: vllm\nVersion: 0.8.4", "vllm", "0.8.4"),
+        ("llama-cli -m /.ollama/a\nversion: 5649 (abc)", "llama.cpp", "5649"),
+        ("main: build = 1330 (abc)", "llama.cpp", "1330"),
+        ("from llama_cpp import Llama", "llama-cpp-python", None),
+    ],
+)
+def test_the_engine_and_the_version_that_failed(text, engine, version):
+    found = read_environment(text)
+    assert (found.engine, found.version) == (engine, version)
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("apt install nvidia-drivers-570", {"driver": "570"}),
+        ("/usr/lib/libcuda.so.570.169", {"driver": "570.169"}),
+        ("== CUDA ==\nCUDA Version 12.1.1", {"driver_cuda": None, "cuda": "12.1"}),
+        ("Does it support torch 2.3.0?", {"torch": None}),
+        ("the --n-gpu-layers option; -ngl -1", {"launch_flags": {"-ngl": "-1"}}),
+        ("a node of NVIDIA H100s", {"gpu": "NVIDIA H100"}),
+        ("nvida 4090", {"gpu": "4090"}),
+        ("RTX 6000 PRO Blackwell", {"compute_capability": "12.0"}),
+        ("an RTX 3000 series card", {"gpu": None}),
+        ("a ThinkStation P620 and a GeForce GT 1030", {"gpu": "GeForce GT 1030"}),
+    ],
+)
+def test_a_field_as_people_write_it(text, fields):
+    found = read_environment(text)
+    assert {name: getattr(found, name) for name in fields} == fields
+
+
+@pytest.mark.parametrize(
+    ("typed", "capability"),
+    {
+        "Quadro K2200": "5.0", "Quadro M4000": "5.2", "gt1030": "6.1", "GTX 1030": "6.1",
+        "MX 250": "6.1", "NVIDIA T1200 Laptop GPU": "7.5", "RTX 2050": "8.6", "RTX A1000": "8.6",
+        "NVIDIA RTX 3000 Ada Generation Laptop GPU": "8.9", "Quadro RTX 3000": "7.5",
+    }.items(),
+)  # fmt: skip
+def test_laptop_and_workstation_cards(typed, capability):
+    assert str(identify(typed).capability) == capability
+
+
+def test_an_ollama_user_is_not_asked_for_pip_or_nvcc():
+    command = gathering_command(analyse("ollama: CUDA out of memory", Catalog(), []))
+    assert command.split("; ")[1:] == ["ollama --version"]
