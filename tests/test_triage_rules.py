@@ -3,11 +3,11 @@
 import pytest
 
 from harness.compat.gpus import identify
-from harness.diagnose.signatures import diagnose
+from harness.diagnose.signatures import diagnose, signatures
 from harness.recipes.catalog import Catalog
 from harness.triage.analysis import analyse
 from harness.triage.environment import read_environment
-from harness.triage.reply import gathering_command
+from harness.triage.reply import gathering_command, write_reply
 
 IN_THE_LOADER = '  File "util/custom_gguf.py", line 9, in load_gguf\n'
 MESSAGES = {
@@ -156,3 +156,9 @@ def test_laptop_and_workstation_cards(typed, capability):
 def test_an_ollama_user_is_not_asked_for_pip_or_nvcc():
     command = gathering_command(analyse("ollama: CUDA out of memory", Catalog(), []))
     assert command.split("; ")[1:] == ["ollama --version"]
+
+
+def test_a_signatures_own_remedy_is_given_in_chinese_too():
+    assert [s.phrases for s in signatures() if bool(s.remedy) != bool(s.remedy_zh)] == []
+    report = "服务一启动就退出了。\nRuntimeError: operator torchvision::nms does not exist"
+    assert "配套的 torchvision" in write_reply(analyse(report, Catalog(), []))

@@ -26,6 +26,7 @@ class Signature:
     near: re.Pattern[str] | None
     strength: float
     remedy: str | None
+    remedy_zh: str | None
 
     def accepts(self, line: str, text: str, at: int) -> bool:
         return bool(
@@ -42,6 +43,7 @@ class Finding:
     strength: float
     position: int
     remedy: str
+    remedy_zh: str | None = None  # only where the remedy is the signature's own
 
 
 @cache
@@ -64,6 +66,7 @@ def signatures() -> list[Signature]:
             pattern(row.get("near")),
             float(row.get("strength", 3)),
             row.get("remedy"),
+            row.get("zh"),
         )
         for row in data_file("signatures")["signatures"]
     ]
@@ -92,6 +95,13 @@ def _matches(signature: Signature, text: str, folded: str) -> Iterator[Finding]:
             if at < 0:
                 break
             if signature.accepts(line := line_around(text, at, len(phrase)), text, at):
-                yield Finding(signature.failure_class, line, signature.strength, at, remedy)
+                yield Finding(
+                    signature.failure_class,
+                    line,
+                    signature.strength,
+                    at,
+                    remedy,
+                    signature.remedy_zh,
+                )
                 break
             at = folded.find(phrase, at + len(phrase))

@@ -6,6 +6,7 @@
 # near:     one that must match within 600 characters, such as a frame of the traceback.
 # strength: 3 names the cause; 2 is a symptom with one usual cause; 1 counts only if nothing else does.
 # remedy:   replaces the class's general remedy.
+# zh:       that remedy in Chinese.
 version: 1
 signatures:
   - class: arch-mismatch
@@ -70,6 +71,7 @@ signatures:
     find: [device kernel image is invalid, cuda_error_invalid_image]
     strength: 2
     remedy: Compressed kernels need driver 550 or newer. Update the driver, or build without compression.
+    zh: 压缩过的内核需要 550 或更新的驱动。请升级驱动，或编译时关闭压缩。
 
   - class: driver-mismatch
     find:
@@ -136,6 +138,7 @@ signatures:
       - torch not compiled with cuda enabled
     strength: 1.5
     remedy: This build has no CUDA backend. Install or compile one that has.
+    zh: 该构建没有 CUDA 后端。请安装或编译带 CUDA 的版本。
   - class: cpu-fallback
     find: [offloaded 0/]
     strength: 1
@@ -154,6 +157,7 @@ signatures:
     line: base name .\w+. not found
     strength: 2
     remedy: The package lacks its compiled library. Reinstall it, and import it from outside its source folder.
+    zh: 该包缺少编译好的库。请重新安装，并在其源码目录之外导入。
 
   - class: abi-mismatch
     find: [glibcxx_, glibc_, cxxabi_, gcc_, gomp_]
@@ -164,6 +168,7 @@ signatures:
     unless: "undefined symbol: (?-i:cu[A-Z])|ignore import error"
     strength: 2.5
     remedy: Rebuild the extension against the torch and libraries that are installed.
+    zh: 请用当前安装的 torch 和库重新编译该扩展。
   - class: abi-mismatch
     find:
       - numpy.dtype size changed
@@ -176,6 +181,7 @@ signatures:
     unless: ignore import error
     strength: 2.5
     remedy: Install the torchvision and torchaudio that were built for this torch.
+    zh: 请安装与当前 torch 配套的 torchvision 和 torchaudio。
 
   - class: cpu-isa
     find: [illegal instruction, sigill, 非法指令, "0xc000001d", "-1073741795", trap invalid opcode]
@@ -192,6 +198,7 @@ signatures:
     find: [kt_kernel_ext was not compiled with amx]
     strength: 2.5
     remedy: This method needs an AMX build and CPU. Choose another method, such as LLAMAFILE.
+    zh: 该方法需要支持 AMX 的构建和 CPU。请换用其他方法，如 LLAMAFILE。
 
   - class: gpu-oom
     find:
@@ -214,9 +221,11 @@ signatures:
   - class: gpu-oom
     find: [larger than the available kv cache memory, tokens that can be stored in kv cache]
     remedy: Lower --max-model-len, or raise --gpu-memory-utilization.
+    zh: 请调低 --max-model-len，或调高 --gpu-memory-utilization。
   - class: gpu-oom
     find: [is less than desired gpu memory utilization]
     remedy: Free the GPU, or lower --gpu-memory-utilization.
+    zh: 请释放显存，或调低 --gpu-memory-utilization。
 
   - class: host-oom
     find:
@@ -274,6 +283,7 @@ signatures:
     line: Assertion|IndexKernel
     strength: 2
     remedy: Raise the cache (ktransformers' --cache_lens) above the prompt plus the new tokens.
+    zh: 请把缓存长度（ktransformers 的 --cache_lens）调到大于提示词与新 token 之和。
 
   - class: numa
     find:
@@ -396,6 +406,7 @@ signatures:
     find: ["error: unsupported instruction", "error: no such instruction"]
     strength: 2
     remedy: The assembler is older than the compiler. Update binutils, or build for an older instruction set.
+    zh: 汇编器比编译器旧。请升级 binutils，或改为面向较旧的指令集编译。
 
   - class: degenerate-output
     find: [probability tensor contains either]

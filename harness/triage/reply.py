@@ -74,7 +74,8 @@ def _explanation(analysis: Analysis) -> tuple[str, str]:
     general = data_file("classes")["classes"][analysis.failure_class]
     english = analysis.language == "en"
     cause = general["cause"] if english else general[analysis.language]["cause"]
-    fix = analysis.causes[0].remedy if english else general[analysis.language]["remedy"]
+    best = analysis.causes[0]
+    fix = best.remedy if english else best.remedy_zh or general[analysis.language]["remedy"]
     if repro := analysis.repro:
         own = (
             {"cause": repro.spec.cause, "fix": repro.spec.fix}
