@@ -47,6 +47,10 @@ COMPLAINTS = {
     "cpu-fallback": [
         "It answers, with no error, but isn't using my GPU.",
         "模型能回答，但是没有用到显卡。",
+        "Why is the GPU not being used?",
+        "Replies are slow, with 0% GPU usage.",
+        "The server does inference on CPU.",
+        "生成时 GPU 利用率一直为 0",
         "-ngl 99\nAVX2 = 1 | BLAS = 0 |",
         "AssertionError: Torch not compiled with CUDA enabled",
     ],
@@ -59,6 +63,11 @@ COMPLAINTS = {
         "AVX2 = 1 | BLAS = 0 |",
         "How do I make it only use the CPU?",
         "是不是显存不足？",
+        "It is slow. Is the GPU not being used?",
+        "这是显存不足吗",
+        "I see 90% GPU usage.",
+        "Inference on CPU is slow on my laptop.",
+        "Inference runs on the CPU as expected.",
         "The GPU is not used much.\noffloaded 33/33 layers to GPU",
         "It does not use the GPU.\nKeyError: 'name'",
         "warning: no usable GPU found\nSegmentation fault",
@@ -162,3 +171,11 @@ def test_a_signatures_own_remedy_is_given_in_chinese_too():
     assert [s.phrases for s in signatures() if bool(s.remedy) != bool(s.remedy_zh)] == []
     report = "服务一启动就退出了。\nRuntimeError: operator torchvision::nms does not exist"
     assert "配套的 torchvision" in write_reply(analyse(report, Catalog(), []))
+
+
+@pytest.mark.parametrize(
+    "line", ["", "main: failed to bind the port", "a.cu(3): error: bad", "[ERROR] no such model"]
+)
+def test_the_first_error_is_a_tools_line_and_never_prose(line):
+    report = f"An error appears each time, and the build failed too.\nThe error:\n{line}"
+    assert analyse(report, Catalog(), []).first_error == (line or None)

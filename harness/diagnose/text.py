@@ -9,7 +9,7 @@ _PASTED_CODE = re.compile(
 )
 _REACH = 160
 _ERROR_LINE = re.compile(
-    r"\w*(?:Error|Exception): |\berror\b[: ]|\bfatal\b|assert|\bfailed\b|segmentation fault|abort",
+    r"\w*(?:Error|Exception): |\berror\b[]: ]|\bfatal\b|assert|\bfailed\b|segmentation fault|abort",
     re.IGNORECASE,
 )
 _AFTERMATH = re.compile(

@@ -9,13 +9,13 @@ from harness.compat.gpus import Card
 from harness.compat.predict import predict
 from harness.compat.profile import Answer, BuildProfile, EngineTraits
 from harness.diagnose.signatures import Finding, diagnose
-from harness.diagnose.text import telling_line
 from harness.recipes.catalog import Catalog
 from harness.recipes.profile import engine_traits
 from harness.repro.catalog import Repro
 from harness.results.scrub import without_paths, without_secrets
-from harness.triage.complaints import complaints, shows_a_crash
+from harness.triage.complaints import complaints
 from harness.triage.condense import condensed, language_of
+from harness.triage.crashes import first_error, shows_a_crash
 from harness.triage.environment import Environment, read_environment
 from harness.triage.symptoms import Sums, context_sums
 from harness.vocabulary import FailureClass
@@ -77,7 +77,7 @@ def analyse(report: str, catalog: Catalog, repros: Sequence[Repro]) -> Analysis:
         if not _is_another_index_error(finding, text, sums)
     ]
     causes = [replace(c, strength=0.5) if _SOLVED.search(c.evidence) else c for c in causes]
-    error = telling_line(text)
+    error = first_error(text)
     if shows_a_crash(text):  # a fall-back explains none but its own
         causes = [
             c for c in causes if c.failure_class != "cpu-fallback" or shows_a_crash(c.evidence)

@@ -5,14 +5,10 @@ from collections.abc import Iterator
 
 from harness.diagnose.signatures import Finding, remedy_for
 from harness.diagnose.text import line_around
+from harness.triage.crashes import shows_a_crash
 from harness.triage.symptoms import loop_start
 from harness.vocabulary import FailureClass
 
-_CRASH = re.compile(
-    r"\w(?:Error|Exception): |Traceback \(most|\b(?:Error|error|ERROR): \S|CUDA error|GGML_ASSERT|"
-    r"Assertion\W|[Ss]egmentation fault|[Ss]egfault|SIGSEGV|core dumped|has terminated|段错误|"
-    r"FAILED: |error loading model|nvcc fatal"
-)
 _GPU = r"(?:the |my |any |an? )?(?:nvidia |cuda )?(?:gpu|graphics card)s?\b"
 _CPU = r"(?:the |my )?cpu\b"
 _DEGENERATE = (
@@ -26,6 +22,12 @@ _GPU_UNUSED = (
     rf"(?:us(?:e|es|ing)|utili[sz](?:e|es|ing)|run(?:s|ning)? on) {_GPU}|"
     r"gpus? (?:is |are |was )?(?:not|never|isn't) (?:being |getting )?(?:used|utili[sz]ed)|"
     rf"f[ae]ll(?:s|ing)? back to {_CPU}|only (?:uses?|using|runs? on) {_CPU}|"
+    rf"(?:does inference|inference (?:is |still |only ){{0,2}}(?:is|runs|running|happens|done)) "
+    rf"on {_CPU}|(?:runs?|running|inference) on {_CPU},? (?:despite|instead|rather|even though)|"
+    rf"(?:uses|(?:and|is|it's|still) using) {_CPU} only|"
+    r"(?<![\d./])0 ?% (?:of )?gpu[ -](?:usage|util|load)|"
+    r"gpu[ -](?:usage|utili[sz]ation|load) (?:(?:is|stays|remains|at|always|near) ){1,3}0 ?%|"
+    r"(?:gpu|显卡) ?(?:利用|使用|占用)率(?:一直|始终)?[为是] ?0(?![\d.])|"
     r"(?:没有?|未|无法|不能|不)被?(?:使用|调用|用到|用上|加载到|挂载到) ?(?:gpu|显卡)|"
     r"(?:只|仅)(?:能|会)?(?:使?用|在|以) ?cpu|回退到? ?cpu"
 )
@@ -56,11 +58,14 @@ _NOT_MEANT = re.compile(
     r"[^.,!?\n]{0,40}$|(?:是不是|是否|可能|如果|避免|防止|如何|怎么|想|希望)[^。,.!?\n]{0,12}$",
     re.IGNORECASE,
 )
-
-
-def shows_a_crash(text: str) -> bool:
-    """Tell a tool's failure from prose that only holds the word "error"."""
-    return bool(_CRASH.search(text))
+_IN_ORDER = re.compile(r" ?(?:works|is fine|is ok|just fine|fine\b|as (?:expected|intended)|正常)")
+_QUESTION_END = re.compile(r"[^.,;!?？。\n]{0,60}[?？吗]")
+_SENTENCE_END = re.compile(r"[.!?] |[。？\n]")
+# To ask why it happens, or what to do, is to say that it does.
+_TAKEN_AS_FACT = re.compile(
+    r"\b(?:why|how|what|reason|anyone|ideas?|normal|expected|fix)\b|为什么|为何|怎么|如何|原因|正常吗",
+    re.IGNORECASE,
+)
 
 
 def complaints(text: str) -> Iterator[Finding]:
@@ -89,8 +94,18 @@ def _gpu_unused(text: str) -> int | None:
 
 
 def _meant(pattern: str, text: str) -> int | None:
-    starts = (match.start() for match in re.finditer(pattern, text, re.IGNORECASE))
-    return next((at for at in starts if not _NOT_MEANT.search(text[max(0, at - 60) : at])), None)
+    matches = re.finditer(pattern, text, re.IGNORECASE)
+    return next((match.start() for match in matches if _is_a_claim(text, *match.span())), None)
+
+
+def _is_a_claim(text: str, start: int, end: int) -> bool:
+    before = text[max(0, start - 60) : start]
+    if _NOT_MEANT.search(before) or _IN_ORDER.match(text, end):
+        return False
+    question = _QUESTION_END.match(text, end)
+    return not question or bool(
+        _TAKEN_AS_FACT.search(f"{_SENTENCE_END.split(before)[-1]} {question[0]}")
+    )
 
 
 def _finding(text: str, failure_class: FailureClass, at: int, strength: float) -> Finding:
