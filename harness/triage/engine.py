@@ -12,14 +12,18 @@ _NAMES = {
     "llama-cpp-python": r"llama[-_]cpp[-_]python|(?:from|import) llama_cpp\b|llama_cpp[/\\.][a-z_]",
     "ollama": r"ollama",
     "vllm": r"vllm",
-    "llama.cpp": r"llama\.cpp|llama-(?:server|cli|bench)|main: build = \d",
+    "llama.cpp": r"llama\.cpp|llama-(?:server|cli|bench)|main: build = \d|"
+    r"\bbuild:? \d{3,5} \([\da-f]{7,12}\)",
 }
 # People name these beside each other, to compare them or in a model's path.
 _RIVALS = ("ollama", "vllm", "llama.cpp")
+# No other engine wraps ollama, so its own issue template or log settles the matter.
+_OLLAMA_ITSELF = re.compile(r"### Ollama version|Listening on \S{1,60} \(version \d")
 _VERSION = r"v?(\d{1,2}\.\d{1,2}\.\d{1,3}(?:\.?(?:post|rc)\d{1,2})?)"
 _OWN_WORDS = {
     "ollama": (r"Listening on \S{1,60} \(version ",),
     "vllm": (r"vLLM API server version ", r"LLM engine \("),
+    "ktransformers": (r"-DEXAMPLE_VERSION_INFO=",),
     "xinference": (r"Version info / 版本信息\s{1,8}",),
 }
 # The release that worked is not the one that is reported.
@@ -32,6 +36,8 @@ _WORKED = re.compile(
 
 
 def engine_in(text: str) -> tuple[str | None, str | None]:
+    if _OLLAMA_ITSELF.search(text):
+        return "ollama", _version(text, "ollama")
     named = [name for name, pattern in _NAMES.items() if re.search(pattern, text, re.IGNORECASE)]
     if not named:
         return None, None
@@ -44,6 +50,7 @@ def _version(text: str, engine: str) -> str | None:
         return settled(
             text,
             r"(?:build|version)(?::| =) b?(\d{4,5}) \(",
+            r"build(?::| =)? (\d{3,5}) \([\da-f]{7,12}\)",
             r"\(build (\d{4,5}), commit",
             r"(?<![\w.])b(\d{4,5})\b",
         )

@@ -82,6 +82,7 @@ def read_environment(text: str) -> Environment:
             rf"already satisfied: torch(?![\w-])[^\n]{{0,300}}?\({_TORCH}",
             rf"(?<![a-z\d_/.-])(?:py)?torch(?:\.__version__)?{LINKING_WORDS}{_TORCH}",
             rf"(?<![\w.-])torch-{_TORCH}",
+            rf"pytorch/pytorch:{_TORCH}",
         ),
         torch_cuda=settled(
             text, r"torch\D{1,40}\d\.\d{1,2}\.\d\+cu(\d{3})", clean=lambda n: f"{n[:2]}.{n[2]}"
@@ -119,7 +120,8 @@ def _capability(text: str, gpus: list[str]) -> str | None:
     found = {card.capability for name in gpus for card in candidates(name)}
     if len(found) == 1:
         return str(found.pop())
-    return settled(text, r"Device \d+:[^\n]{0,80}?compute capability (\d{1,2}\.\d)")
+    # ggml's ROCm build prints the same line, with AMD's own numbers.
+    return settled(text, r"Device \d+:(?! AMD| Radeon)[^\n]{0,80}?compute capability (\d{1,2}\.\d)")
 
 
 def _arch_list(text: str) -> str | None:

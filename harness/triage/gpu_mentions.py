@@ -7,11 +7,12 @@ from harness.compat.gpus import candidates
 
 _NAME = re.compile(
     r"(?<![A-Za-z0-9_./=@+-])(?P<count>\d{1,2} ?[x*×] ?)?"
-    r"(?P<name>(?P<vendor>NVIDIA[ -]|NVID[AE]{1,2} |NV(?=\d{4}))?"
+    r"(?P<name>(?P<vendor>NVIDIA[ -]|NVID[AE]{1,2} |(?:NV|NVIDIA|GPU)(?=\d{4}))?"
     r"(?P<line>(?:(?:GeForce|Tesla|Quadro|RTX|GTX|GT(?= ?\d{3})|PRO|"
     r"Jetson(?: AGX)?|CMP)[ -]?){0,3})"
     r"(?P<model>[A-Z]{0,2}\d{1,4}(?:HX|[SGD])?|TITAN(?: (?:RTX|Xp|X|V)\b)?|Orin(?: Nano)?)"
     r"(?P<edition>(?:[ -]?(?:Ti|SUPER|Ada|SFF|PRO|Blackwell|D)(?![a-z])){0,3})"
+    r"(?-i:(?: Generation)? Laptop GPU)?"
     r"(?:-(?:SXM\d?|PCIE|\d{2}GB?|3e|100)){0,2})(?![A-WYZa-wyz0-9_]|\.\d|[-/]\w)",
     re.IGNORECASE,
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 # What may stand between a thing's name and its version.
 LINKING_WORDS = (
-    r"(?:[ _]?(?:version|版本|is|was|nightly|用的|升级到了?|更新到了?|是|为)){0,3}"
+    r"(?:[ _]?\(?(?:version|版本|is|was|nightly|用的|升级到了?|更新到了?|是|为)){0,3}"
     r"(?: -)?[ \t:=|'\"(]{0,40}v?"
 )
 # Advice and requirements name versions too, but not the reporter's.
