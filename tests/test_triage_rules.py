@@ -10,26 +10,54 @@ from harness.triage.environment import read_environment
 from harness.triage.reply import gathering_command, write_reply
 
 IN_THE_LOADER = '  File "util/custom_gguf.py", line 9, in load_gguf\n'
+RETRIED = """cudaMalloc failed: out of memory
+failed to allocate CUDA0 buffer of size 9
+compute buffer allocation failed, retrying without pipeline parallelism
+"""
 MESSAGES = {
     "arch-mismatch": [
         "CUDA GPU is too old. Falling back to CPU mode.",
         "ValueError: FA2 is only supported on devices with compute capability >= 8",
+        "ERROR: ggml-cuda was compiled without support for the current GPU architecture.",
+        "ptxas /tmp/tmpa1b2c3d4.ptx, line 9; error : Feature '.bf16' requires .target sm_80",
+        "LLVM ERROR: Cannot select: intrinsic %llvm.nvvm.shfl.sync.bfly.i32",
     ],
+    "unsupported-arch-flag": [
+        "ptxas /tmp/tmpxft_0001_00-6_a.ptx, line 9; error : Feature '.bf16' requires .target sm_80"
+    ],
+    "host-oom": ["failed to allocate CPU buffer of size 9", "scheduler is dead.\nExit code: -9"],
     "driver-too-old": ['msg="NVIDIA driver too old"'],
     "driver-mismatch": ["cuda driver library init failure: 803"],
     "gpu-unavailable": [
         "cudart init failure: 999",
+        "libcuda.so.1: 无法打开共享对象文件",
         "RuntimeError: Failed to infer device type",
         "CUDA error 3 at ggml-cuda.cu:10: initialization error",
     ],
-    "missing-library": ["FileNotFoundError: Shared library with base name 'llama' not found"],
-    "abi-mismatch": ["RuntimeError: operator torchvision::nms does not exist"],
+    "missing-library": [
+        "FileNotFoundError: Shared library with base name 'llama' not found",
+        "libnuma.so.1: 无法打开共享对象文件",
+        "Unable to load any of {libcudnn_ops.so.9}",
+        "exit status 0xc0000135",
+    ],
+    "abi-mismatch": [
+        "RuntimeError: operator torchvision::nms does not exist",
+        "DLL load failed while importing a: The specified procedure could not be found.",
+        "DLL load failed while importing a: 找不到指定的程序。",
+    ],
     "cpu-isa": ["kt_kernel_ext was not compiled with AMX support."],
     "gpu-oom": [
         "which is larger than the available KV cache memory (2 GiB)",
         "on startup is less than desired GPU memory utilization (0.9, 14 GiB)",
+        "Model actor is out of memory.",
+        "Not enough memory. Please try to increase --mem-fraction-static.",
+        RETRIED + "cudaMalloc failed: out of memory",
     ],
-    "context-overflow": ["Input prompt (900 tokens) is too long and exceeds limit of 512"],
+    "context-overflow": [
+        "Input prompt (900 tokens) is too long and exceeds limit of 512",
+        "RuntimeError: llama_decode returned 1",
+        "llama.py\nValueError: could not broadcast input array from shape (8,) into shape (0,)",
+    ],
     "numa": ["numa_sched_setaffinity_v2_int() failed: Invalid argument"],
     "model-unsupported": ["ValueError: GGUF model with architecture tiny is not supported yet."],
     "model-corrupt": [
@@ -41,6 +69,9 @@ MESSAGES = {
     "toolchain-mismatch": [
         'Target "a" requires the language dialect "CUDA20"',
         "/usr/include/c++/15/type_traits(10): error: type name is not allowed",
+        'a.cu(7): error: identifier "CUDA_R_16BF" is undefined',
+        "nvcc fatal   : Unknown option '-mf16c'",
+        "a.cpp:3:10: fatal error: filesystem: No such file or directory",
     ],
 }
 COMPLAINTS = {
@@ -93,6 +124,9 @@ def test_a_tools_message_names_its_class(text, failure_class):
         "ERROR FA2 is only supported on devices with compute capability >= 8",
         "skipping CUDA device: compute capability not in compiled architectures",
         "cudart init failure: 35",
+        RETRIED,
+        "RuntimeError: llama_decode returned -1",
+        'a.cu(7): error: identifier "my_kernel" is undefined',
         "Ignore import error when loading a.b: c.so: undefined symbol: _Z1a",
         "UserWarning: Version 2 has never been tested, might not work",
         "struct.error: unpack requires a buffer of 4 bytes",

@@ -24,6 +24,7 @@ class Signature:
     line: re.Pattern[str] | None
     unless: re.Pattern[str] | None
     near: re.Pattern[str] | None
+    undone: re.Pattern[str] | None
     strength: float
     remedy: str | None
     remedy_zh: str | None
@@ -33,6 +34,7 @@ class Signature:
             (self.line is None or self.line.search(line))
             and not (self.unless and self.unless.search(line))
             and (self.near is None or self.near.search(text, max(0, at - _NEAR), at + _NEAR))
+            and not (self.undone and self.undone.search(text, at, at + _NEAR))
         )
 
 
@@ -64,6 +66,7 @@ def signatures() -> list[Signature]:
             pattern(row.get("line")),
             pattern(row.get("unless")),
             pattern(row.get("near")),
+            pattern(row.get("undone")),
             float(row.get("strength", 3)),
             row.get("remedy"),
             row.get("zh"),

@@ -4,6 +4,7 @@
 # line:     a regular expression that the text's line must also match (letter case is ignored).
 # unless:   one that it must not match.
 # near:     one that must match within 600 characters, such as a frame of the traceback.
+# undone:   one that must not match in the 600 characters that follow, such as a retry.
 # strength: 3 names the cause; 2 is a symptom with one usual cause; 1 counts only if nothing else does.
 # remedy:   replaces the class's general remedy.
 # zh:       that remedy in Chinese.
@@ -18,6 +19,7 @@ signatures:
       - cudaerrorinvaliddevicefunction
       - has no device code compatible with cuda arch
       - was not compiled with any cuda arch
+      - compiled without support for the current gpu architecture
       - is not compatible with the current pytorch installation
       - cublas_status_arch_mismatch
       - requires an architectural feature absent from the device
@@ -25,6 +27,7 @@ signatures:
       - only support ampere gpus or newer
       - requires cuda_arch >=
       - requires gpus with sm75 or higher
+      - cuda capability supported by this version of pytorch
       - pytorch no longer supports this gpu
       - is only supported on gpus with compute capability
       - is too old to be supported by the triton gpu compiler
@@ -35,6 +38,22 @@ signatures:
   - class: arch-mismatch
     find: [cuda gpu is too old]
     strength: 2
+  # Triton compiles at run time for the GPU that it finds, so these are about the card.
+  - class: arch-mismatch
+    find:
+      - "cannot select: intrinsic %llvm.nvvm"
+      - unsupported conversion from bf16 to f16
+      - not supported in this architecture
+    line: nvvm|bf16|fp8
+    strength: 2.5
+    remedy: This kernel needs a newer GPU. Use a data type or a backend that the GPU supports.
+    zh: 该内核需要更新的 GPU。请改用这张 GPU 支持的数据类型或后端。
+  - class: arch-mismatch
+    find: [requires .target, not supported on .target]
+    line: &triton_ptx compile-ptx-src|/tmp\w{8}\.ptx
+    strength: 2.5
+    remedy: This kernel needs a newer GPU. Use a data type or a backend that the GPU supports.
+    zh: 该内核需要更新的 GPU。请改用这张 GPU 支持的数据类型或后端。
   # vLLM also logs this, harmlessly, before it picks another backend.
   - class: arch-mismatch
     find: [is only supported on devices with compute capability]
@@ -89,12 +108,16 @@ signatures:
     line: 'cu\w+ (?:driver library )?(?:init failure|err): 80[34]\b'
     strength: 2
 
+  # An old or mismatched driver leads to these too, and is then the better answer.
   - class: gpu-unavailable
     find:
       - no cuda-capable device is detected
       - cuda_error_no_device
       - cudaerrornodevice
       - no cuda gpus are available
+    strength: 2.8
+  - class: gpu-unavailable
+    find:
       - found no nvidia driver on your system
       - could not select device driver
       - unresolvable cdi devices
@@ -109,10 +132,11 @@ signatures:
       - all cuda-capable devices are busy or unavailable
       - cuda driver is a stub library
       - has fallen off the bus
+      - unable to determine the device handle for gpu
       - "error 802: system not yet initialized"
   - class: gpu-unavailable
     find: [libcuda.so, libnvidia-ml.so, nvcuda.dll]
-    line: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not found|cannot (?:be )?found|not found)
+    line: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|无法打开|=> not found|cannot (?:be )?found|not found)
   - class: gpu-unavailable
     find: [failed to initialize cuda, cuda unknown error, cuda driver initialization failed, invalid device ordinal]
     strength: 2
@@ -144,13 +168,27 @@ signatures:
     strength: 1
 
   - class: missing-library
-    find: [cannot open shared object file, "=> not found", dll load failed, could not find module]
+    find:
+      - cannot open shared object file
+      - 无法打开共享对象文件
+      - "=> not found"
+      - dll load failed
+      - could not find module
+      - unable to load any of {lib
+      - not found in the system path
+      - failed to open libnvrtc
+      - winerror 126
     line: \.so\b|dll
-    unless: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|=> not)|\bwarn|could not load dynamic library|libnccl-net|ignore import error
+    unless: (?:libcuda\.so|libnvidia-ml\.so|nvcuda\.dll)[.\d]*['":]* ?(?:cannot open|无法打开|=> not)|\bwarn|could not load dynamic library|libnccl-net|ignore import error|specified procedure|指定的程序
     strength: 2.5
   - class: missing-library
     find: [was not found, 找不到, is not found or cannot be loaded, cannot find -l]
     line: \.dll|\.so\b|cannot find -l
+    unless: 指定的程序
+    strength: 2
+  # Windows' STATUS_DLL_NOT_FOUND.
+  - class: missing-library
+    find: ["0xc0000135", "-1073741515"]
     strength: 2
   - class: missing-library
     find: [shared library with base name]
@@ -163,7 +201,8 @@ signatures:
     find: [glibcxx_, glibc_, cxxabi_, gcc_, gomp_]
     line: version .?(?:GLIBCXX|GLIBC|CXXABI|GCC|GOMP)_[\d.]+.? not found
   - class: abi-mismatch
-    find: [undefined symbol]
+    # The rest are Windows' words for it: the library is there, and lacks a function.
+    find: [undefined symbol, specified procedure could not be found, 找不到指定的程序, "0xc0000139"]
     # SGLang, which serves kt-kernel, skips the model classes that it cannot import.
     unless: "undefined symbol: (?-i:cu[A-Z])|ignore import error"
     strength: 2.5
@@ -171,6 +210,8 @@ signatures:
     zh: 请用当前安装的 torch 和库重新编译该扩展。
   - class: abi-mismatch
     find:
+      - with link time reference
+      - cudnn version incompatibility
       - numpy.dtype size changed
       - compiled using numpy 1.x cannot be run
       - module compiled against api version
@@ -184,11 +225,11 @@ signatures:
     zh: 请安装与当前 torch 配套的 torchvision 和 torchaudio。
 
   - class: cpu-isa
-    find: [illegal instruction, sigill, 非法指令, "0xc000001d", "-1073741795", trap invalid opcode]
+    find: [illegal instruction, sigill, 非法指令, "0xc000001d", "-1073741795", "3221225501", trap invalid opcode]
     # CUDA has an error of the same name, about a kernel.
     unless: an illegal instruction was encountered|cuda_?error_?illegal|warp illegal
   - class: cpu-isa
-    find: [code 132, status 132, exit 132, exited (132), "code: 132", code -4, exitcode=-4]
+    find: [code 132, status 132, exit 132, exited (132), "code: 132", code -4, "code: -4", exitcode=-4]
     line: exit\w*.{0,12}(?:132|-4)\b
     strength: 2
   - class: cpu-isa
@@ -212,11 +253,14 @@ signatures:
       - torch.cuda.outofmemoryerror
       - the resource allocation failed
       - no available memory for the cache blocks
+      - model actor is out of memory
     unless: pinned memory
+    undone: &retried retrying without pipeline parallelism
   - class: gpu-oom
     find: [failed to allocate cuda, unable to allocate cuda, out of memory]
     line: allocate cuda\d|cuda.{0,120}out of memory
     unless: pinned memory|if you (?:are running|run) out of memory
+    undone: *retried
     strength: 2.5
   - class: gpu-oom
     find: [larger than the available kv cache memory, tokens that can be stored in kv cache]
@@ -226,6 +270,10 @@ signatures:
     find: [is less than desired gpu memory utilization]
     remedy: Free the GPU, or lower --gpu-memory-utilization.
     zh: 请释放显存，或调低 --gpu-memory-utilization。
+  - class: gpu-oom
+    find: [try to increase --mem-fraction-static]
+    remedy: Raise --mem-fraction-static, or put less of the model on the GPU.
+    zh: 请调高 --mem-fraction-static，或减少放到 GPU 上的权重。
 
   - class: host-oom
     find:
@@ -237,7 +285,8 @@ signatures:
       - "defaultcpuallocator: can't allocate memory"
       - "defaultcpuallocator: not enough memory"
       - ggml_backend_cpu_buffer_type_alloc_buffer
-      - unable to allocate cpu buffer
+      - to allocate cpu buffer
+      - to allocate cpu_repack buffer
       - "insufficient memory (attempted to allocate"
       - requires more system memory
       - the paging file is too small
@@ -247,7 +296,7 @@ signatures:
     find: [oomkilled]
     unless: oomkilled\W+false
   - class: host-oom
-    find: [cannot allocate memory, memoryerror]
+    find: [cannot allocate memory, 无法分配内存, memoryerror]
     unless: mlock|outofmemoryerror|static tls|shared memory|shm|rlimit_memlock
     strength: 2
   - class: host-oom
@@ -256,6 +305,10 @@ signatures:
     strength: 2
   - class: host-oom
     find: [sigkill, code 137, status 137, exited (137), "code: 137"]
+    strength: 1.5
+  - class: host-oom
+    find: ["code: -9", code -9]
+    line: exit\w* ?code:? -9\b
     strength: 1.5
 
   - class: context-overflow
@@ -267,6 +320,8 @@ signatures:
       - exceeds the context length
       - maximum context length is
       - longer than the maximum model length
+      - longer than the model's context length
+      - prompt exceeds n_ctx
       - context_length_exceeded
       - prompt is too long
       - failed to find free space in the kv cache
@@ -275,6 +330,12 @@ signatures:
       - exceeds cache_lens
       - is too long and exceeds limit of
       - is too long to fit into the model
+  # llama-cpp-python has run out of KV slots, or of rows for its tokens and their scores.
+  - class: context-overflow
+    find: [llama_decode returned 1, "into shape (0,)"]
+    line: returned 1\b|could not broadcast
+    near: llama
+    strength: 2
   - class: context-overflow
     find: [truncating input prompt]
     strength: 1
@@ -373,7 +434,8 @@ signatures:
       - cuda_architectures is empty for target
       - cmake_cuda_architectures must be non-empty
   - class: unsupported-arch-flag
-    find: [requires .target, not supported on .target]
+    find: [requires .target, not supported on .target, does not support .target]
+    unless: *triton_ptx
     strength: 2.5
 
   - class: toolchain-mismatch
@@ -392,16 +454,31 @@ signatures:
       - compatibility with cmake < 3.5 has been removed
       - requires the language dialect
       - host compiler targets unsupported os
+      - or later compatible compiler is required
   # nvcc cannot parse the headers of a gcc that is newer than it knows.
   - class: toolchain-mismatch
     find: [/include/c++/]
     line: 'include/c\+\+/\S+\(\d+\): error: (?:type name is not|identifier "__)'
     strength: 2
+  # The toolkit lacks what the source, the system's headers or the build flags use.
+  - class: toolchain-mismatch
+    find:
+      - 'error: identifier "'
+      - attribute "__malloc__" does not take arguments
+      - a __device__ variable cannot be marked constexpr
+      - "nvcc fatal   : unknown option"
+    line: '"(?-i:__builtin_|__nv_|CUDA_R_|CUBLAS_)\w+" is undefined|__malloc__|__device__ var|nvcc fatal'
+    strength: 2
+  - class: toolchain-mismatch
+    find: ["fatal error: "]
+    line: "fatal error: (?:filesystem|charconv|optional|string_view|span|barrier|stdatomic\\.h): "
+    strength: 2
+    remedy: The compiler is too old to have this standard header. Use a newer one.
+    zh: 编译器太旧，没有这个标准头文件。请换用较新的编译器。
   - class: toolchain-mismatch
     find: [or higher is required, identifier "_float, unrecognized command-line option, unrecognized command line option]
     line: cmake [\d.]+ or higher|_float\d+x?" is undefined|option .-(?:m|std=)
     strength: 2
-
   - class: toolchain-mismatch
     find: ["error: unsupported instruction", "error: no such instruction"]
     strength: 2
