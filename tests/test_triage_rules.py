@@ -179,7 +179,7 @@ def test_the_engine_and_the_version_that_failed(text, engine, version):
         ("the --n-gpu-layers option; -ngl -1", {"launch_flags": {"-ngl": "-1"}}),
         ("a node of NVIDIA H100s", {"gpu": "NVIDIA H100"}),
         ("the driver (version 582.66)", {"driver": "582.66"}),
-        ("FROM pytorch/pytorch:2.6.0-cuda12.6-cudnn9-devel", {"torch": "2.6.0"}),
+        ("FROM pytorch/pytorch:2.6.0-cuda12.6-cudnn9-devel", {"torch": None}),
         ("Device 0: AMD Radeon RX 6800, compute capability 10.3", {"compute_capability": None}),
         ("GPU3090", {"gpu": "3090"}),
         (
@@ -226,3 +226,25 @@ def test_a_signatures_own_remedy_is_given_in_chinese_too():
 def test_the_first_error_is_a_tools_line_and_never_prose(line):
     report = f"An error appears each time, and the build failed too.\nThe error:\n{line}"
     assert analyse(report, Catalog(), []).first_error == (line or None)
+
+
+NO_GPU = "WARNING: The NVIDIA Driver was not detected.\n"
+SHAPES = "tensor a ({}) must match the size of tensor b (5000) at non-singleton dimension 3"
+
+
+@pytest.mark.parametrize(
+    ("text", "failure_class"),
+    [
+        (NO_GPU + "unknown model architecture: 'a'", "model-unsupported"),
+        (NO_GPU + "CUDA driver version is insufficient", "gpu-unavailable"),
+        (NO_GPU + "std::bad_alloc", "gpu-unavailable"),
+        ("No CUDA GPUs are available\nDriver/library version mismatch", "driver-mismatch"),
+        (RETRIED + "the request exceeds the available context size", "context-overflow"),
+        ("ktransformers --cache_lens 1536\n" + SHAPES.format(1536), "context-overflow"),
+        ("ktransformers\n" + SHAPES.format(4096), "context-overflow"),
+        ("ktransformers --cache_lens 32768\n" + SHAPES.format(4096), "unknown"),
+        (SHAPES.format(4096), "unknown"),
+    ],
+)
+def test_the_rest_of_the_report_decides_what_a_message_means(text, failure_class):
+    assert analyse(text, Catalog(), []).failure_class == failure_class

@@ -32,6 +32,11 @@ _ABOUT_LENGTH = re.compile(
     r"cache_lens|kv.?cache|custom_cache|context|\blong|max_new_tokens|\d ?tokens|上下文|长",
     re.IGNORECASE,
 )
+# An engine that cannot use the GPU logs these and goes on with the CPU.
+_SURVIVED = re.compile(r"warning|ggml_cuda_init|pinned memory|init failure", re.IGNORECASE)
+_ABOUT_THE_GPU = ("arch-mismatch", "driver-too-old", "driver-mismatch", "gpu-unavailable")
+_FATAL_ON_ANY_DEVICE = ("model-unsupported", "model-corrupt", "context-overflow", "cpu-isa")
+_SURE = 2.5
 _LINK = re.compile(
     r"\b(?:[a-z]{2,8}://|www\.)\S+|\b[\w.-]{1,80}\.(?:com|co|org|net|io|cn|ai)/\S*|"
     r"\b(?:\d{1,3}\.){3}\d{1,3}:\d+|[\w.+-]{1,64}@[\w-]{1,64}\.[a-z]{2,}\S*",
@@ -77,13 +82,14 @@ def analyse(report: str, catalog: Catalog, repros: Sequence[Repro]) -> Analysis:
         if not _is_another_index_error(finding, text, sums)
     ]
     causes = [replace(c, strength=0.5) if _SOLVED.search(c.evidence) else c for c in causes]
+    causes = _below_the_fatal(causes)
     error = first_error(text)
     if shows_a_crash(text):  # a fall-back explains none but its own
         causes = [
             c for c in causes if c.failure_class != "cpu-fallback" or shows_a_crash(c.evidence)
         ]
     seen = {finding.failure_class for finding in causes}
-    causes += [finding for finding in complaints(text) if finding.failure_class not in seen]
+    causes += [f for f in complaints(text, environment) if f.failure_class not in seen]
     causes.sort(key=lambda finding: -finding.strength)
     best = causes[0] if causes else None
     return Analysis(
@@ -103,6 +109,18 @@ def quotable(line: str) -> str:
     """Return a line of the report without its links, user paths and tokens."""
     line = _HOME.sub("/local/folder", _LINK.sub("(link)", without_secrets(line)))
     return without_paths(_WINDOWS_FOLDERS.sub("…/", line)).strip("`| ")
+
+
+def _below_the_fatal(causes: list[Finding]) -> list[Finding]:
+    """Rank a GPU fault that the engine survived below a failure that it cannot have caused."""
+    if not any(c.failure_class in _FATAL_ON_ANY_DEVICE and c.strength >= _SURE for c in causes):
+        return causes
+    return [
+        replace(c, strength=min(c.strength, _SURE - 0.1))
+        if c.failure_class in _ABOUT_THE_GPU and _SURVIVED.search(c.evidence)
+        else c
+        for c in causes
+    ]
 
 
 def _is_borne_out(finding: Finding, answer: Answer | None, sums: Sums | None) -> bool:

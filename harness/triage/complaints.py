@@ -1,4 +1,4 @@
-"""Failures that leave no error line: looping output, and what the reporter says in words."""
+"""Failures that have no signature: symptoms, and what the reporter says in words."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from harness.diagnose.signatures import Finding, remedy_for
 from harness.diagnose.text import line_around
 from harness.triage.crashes import shows_a_crash
-from harness.triage.symptoms import loop_start
+from harness.triage.environment import Environment
+from harness.triage.symptoms import loop_start, outgrown_mask
 from harness.vocabulary import FailureClass
 
 _GPU = r"(?:the |my |any |an? )?(?:nvidia |cuda )?(?:gpu|graphics card)s?\b"
@@ -68,8 +69,10 @@ _TAKEN_AS_FACT = re.compile(
 )
 
 
-def complaints(text: str) -> Iterator[Finding]:
+def complaints(text: str, environment: Environment) -> Iterator[Finding]:
     """These rank below the signatures, because they may be only symptoms."""
+    if (at := outgrown_mask(text, environment)) is not None:
+        yield _finding(text, "context-overflow", at, 1.45)
     if (at := loop_start(text)) is not None:
         yield _finding(text, "degenerate-output", at, 1.4)
     elif (at := _meant(_DEGENERATE, text)) is not None:

@@ -15,6 +15,11 @@ _LIKE_A_LOG = re.compile(
 )
 _EMPHASIS = re.compile(r"(?:thanks?(?: you)?|help|please|why|谢谢|求助)\W{0,2}$", re.IGNORECASE)
 _KTRANSFORMERS_CACHE = 8192
+_OLDER_KTRANSFORMERS_CACHE = 4096
+_MASK_MISMATCH = re.compile(
+    r"tensor a \((\d{1,8})\) must match the size of tensor b \((\d{1,8})\) "
+    r"at non-singleton dimension 3"
+)
 _COUNT = r"(\d{1,3}(?:,\d{3}){1,2}|\d{1,8})(?![\dkK])"
 
 
@@ -49,6 +54,16 @@ class Sums:
     @property
     def overflow(self) -> bool:
         return self.prompt + self.new_tokens > self.cache
+
+
+def outgrown_mask(text: str, environment: Environment) -> int | None:
+    """ktransformers' attention mask is as wide as its cache, so a longer prompt fails on shapes."""
+    if environment.engine != "ktransformers":
+        return None
+    stated = environment.launch_flags.get("--cache_lens")
+    widths = [stated] if stated else [str(_KTRANSFORMERS_CACHE), str(_OLDER_KTRANSFORMERS_CACHE)]
+    shapes = _MASK_MISMATCH.finditer(text)
+    return next((m.start() for m in shapes if m[1] in widths and int(m[2]) > int(m[1])), None)
 
 
 def context_sums(text: str, environment: Environment) -> Sums | None:
