@@ -87,7 +87,8 @@ COMPLAINTS = {
     ],
     "gpu-unavailable": ['It only uses the CPU.\nmsg="no compatible GPUs were discovered"'],
     "gpu-oom": ["加载到一半就显存不足了"],
-    "host-oom": ["The machine ran out of RAM."],
+    "host-oom": ["The machine ran out of RAM.", "The pod is OOM killed.", "加载时爆内存了"],
+    "degenerate-output": ["Its answers are pure garbage.", "回答全是感叹号"],
     "hang": ["After an hour the server stops responding, and the GPU is not used."],
     "wrong-output": ["With two slots I get wrong answers."],
     "unknown": [
@@ -181,6 +182,8 @@ def test_the_engine_and_the_version_that_failed(text, engine, version):
         ("the driver (version 582.66)", {"driver": "582.66"}),
         ("FROM pytorch/pytorch:2.6.0-cuda12.6-cudnn9-devel", {"torch": None}),
         ("Device 0: AMD Radeon RX 6800, compute capability 10.3", {"compute_capability": None}),
+        ("13900k+4090", {"gpu": "4090"}),
+        ("- PyTorch version (GPU?): 2.1.2+cu121 (True)", {"torch": "2.1.2"}),
         ("GPU3090", {"gpu": "3090"}),
         (
             "GPU 0: NVIDIA GeForce RTX 4060 Laptop GPU",

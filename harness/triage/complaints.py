@@ -14,9 +14,11 @@ _GPU = r"(?:the |my |any |an? )?(?:nvidia |cuda )?(?:gpu|graphics card)s?\b"
 _CPU = r"(?:the |my )?cpu\b"
 _DEGENERATE = (
     r"gibberish|garbled|"
-    r"(?:outputs?|prints?|generates?|produces?) (?:only |is )?(?:garbage|nonsense)|"
+    r"(?:outputs?|responses?|answers?|prints?|generates?|produces?) "
+    r"(?:(?:only|is|are|just|complete|pure) ){0,2}(?:garbage|nonsense|random characters)|"
     r"(?:garbage|nonsense|nonsensical|incoherent) (?:output|result|response)|keeps? repeating|"
-    r"repeats? (?:itself|the same)|乱码|复读|胡言乱语|(?:一直|不断|无限)重复|重复输出"
+    r"repeats? (?:itself|the same)|repeating the same (?:word|token|sentence|phrase)|"
+    r"[全都]是感叹号|乱码|复读|胡言乱语|(?:一直|不断|无限)重复|重复输出"
 )
 _GPU_UNUSED = (
     rf"(?:not|n't|cannot|never|no longer|stop(?:s|ped)|fails to|unable to)(?: seem to| be| even)? "
@@ -34,9 +36,10 @@ _GPU_UNUSED = (
 )
 # The likelier explanation first. A crash in the report outranks all of these.
 _SAID: dict[FailureClass, str] = {
-    "gpu-oom": r"(?:runs?|ran|running) out of (?:vram|gpu memory)|显存(?:不足|溢出)|爆显存",
+    "gpu-oom": r"(?:runs?|ran|running) out of (?:vram|gpu memory)|\b(?:gpu|cuda|vram) oom\b|"
+    r"显存 ?(?:不足|溢出|oom)|爆显存",
     "host-oom": r"(?:runs?|ran|running) out of (?:system )?ram\b|"
-    r"killed (?:while|during|when) load|内存(?:不足|耗尽)",
+    r"killed (?:while|during|when) load|\boom killed|内存(?:不足|耗尽|溢出)|爆内存",
     "hang": r"\bhangs\b|\b(?:to|will) hang\b|\bhanging\b|\bfreezes\b|stuck (?:at|on|forever)|"
     r"stop(?:s|ped) responding|becomes unresponsive|卡住|卡死",
     "wrong-output": r"(?:wrong|incorrect) (?:output|answer)s?\b(?! (?:format|shape|size|dim))|"

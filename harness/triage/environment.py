@@ -59,7 +59,7 @@ def read_environment(text: str) -> Environment:
             rf"(?<![\d.]){_DRIVER} (?:driver|驱动)",
             rf"driver_version[^\n]{{0,60}}\s[^\n]{{0,80}}?, {_DRIVER}",
             rf"(?:I|I've|have|After) (?:updat|upgrad)\w+ (?:\w+ ){{0,2}}driver to {_DRIVER}",
-            rf"NVIDIA {_DRIVER}",
+            rf"NVIDIA[ -]{_DRIVER}",
             rf"libcuda\.so\.{_DRIVER}",
             r"nvidia-drivers?-([3-7]\d[05])(?!\.?\d)",
             rf"(?:drivers?-?|驱动){LINKING_WORDS}r?([3-7]\d[05])(?![\d]|\.\d)",
@@ -76,7 +76,7 @@ def read_environment(text: str) -> Environment:
         ),
         torch=settled(
             text,
-            rf"(?:PyTorch version: |Name: torch\s{{1,3}}Version: |"
+            rf"(?:PyTorch version(?: \(GPU\?\))?: |Name: torch\s{{1,3}}Version: |"
             rf"torch\.__version__\)?\s{{1,3}}'?){_TORCH}",
             rf"Successfully installed [^\n]{{0,2000}}?(?<![\w-])torch-{_TORCH}",
             rf"already satisfied: torch(?![\w-])[^\n]{{0,300}}?\({_TORCH}",

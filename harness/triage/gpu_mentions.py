@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 from harness.compat.gpus import candidates
 
+# A processor and a card, as in "13900k+4090".
+_AFTER_A_CPU = r"(?<=\d{4}[A-Za-z]\+)"
 _NAME = re.compile(
-    r"(?<![A-Za-z0-9_./=@+-])(?P<count>\d{1,2} ?[x*×] ?)?"
+    rf"(?:(?<![A-Za-z0-9_./=@+-])|(?P<paired>{_AFTER_A_CPU})(?=\d0[5-9]0))"
+    r"(?P<count>\d{1,2} ?[x*×] ?)?"
     r"(?P<name>(?P<vendor>NVIDIA[ -]|NVID[AE]{1,2} |(?:NV|NVIDIA|GPU)(?=\d{4}))?"
     r"(?P<line>(?:(?:GeForce|Tesla|Quadro|RTX|GTX|GT(?= ?\d{3})|PRO|"
     r"Jetson(?: AGX)?|CMP)[ -]?){0,3})"
@@ -96,7 +99,7 @@ def _reads_as_a_gpu(match: re.Match[str], before: str, after: str) -> bool:
         or (_A_LABEL.search(before) and not re.search("(?i)gpus?:$|显卡:$", before))
     ):
         return False
-    if match["count"] or match["edition"] or named:
+    if match["count"] or match["edition"] or match["paired"] is not None or named:
         return True
     model = match["model"]
     if model[0].isalpha() and not _COMMON_WORDS.fullmatch(model):
