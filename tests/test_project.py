@@ -178,6 +178,7 @@ def test_a_bundle_runs_with_a_bare_python_and_merge_takes_its_results(cli, proje
             "carried-GGUF",
             form,
         )
+        assert result["setup"] == load_plan(Path("matrix.yaml")).cells[0].setup
         assert "✅ **pass**" in Path(form, "README.md").read_text().partition("| Build")[2]
     assert all(
         project.folder.name not in file.read_text() for file in tmp_path.glob("far/**/bundle.json")

@@ -59,10 +59,13 @@ def table_row(cli):
 
 @given(st.lists(RESULTS, max_size=8), st.lists(RESULTS, max_size=8), st.randoms())
 def test_merging_ignores_order_grouping_and_repetition(first, second, random):
-    whole = strongest([*first, *second], {"new"})
+    def current(result):
+        return result.image == "new"
+
+    whole = strongest([*first, *second], current)
     shuffled = random.sample([*first, *second, *first], k=2 * len(first) + len(second))
-    assert strongest(shuffled, {"new"}) == whole
-    assert strongest([*strongest(second, {"new"}), *first], {"new"}) == whole
+    assert strongest(shuffled, current) == whole
+    assert strongest([*strongest(second, current), *first], current) == whole
     assert {r.path for r in whole if r.measured} == {
         r.path for r in (*first, *second) if r.measured
     }
@@ -83,6 +86,36 @@ def test_merge_takes_folders_and_archives_in_any_order_and_twice(cli, cells):
     )
     assert forward == backward
     assert [result.status for result in Store(Path("forward")).load().items] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("order", [["old", "new"], ["new", "old"], ["new.tar.gz", "old"]])
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_merged_result_comes_with_its_own_log(cli, cells, order, at_once):
+    runs = {"old": result_for(cells[0]), "new": result_for(cells[0], "fail", date="2026-06-01")}
+    for folder, result in runs.items():
+        Store(Path(stored(folder, result))).log_path(result.log_name).write_text(folder)
+    write_archive(Path("new"), Path("new.tar.gz"))
+    for sources in [order] if at_once else zip(order):
+        cli("merge", *sources)
+    assert [log.read_text() for log in Path("reports/logs").glob("*.log")] == ["new"]
+
+
+def test_results_are_found_in_a_renamed_folder_and_an_empty_one_is_named(cli, cells):
+    stored("old", result_for(cells[0]))
+    shutil.move(Path(stored("new", result_for(cells[0], "fail")), "results"), "download")
+    Path("download/package.json").write_text("[1]")
+    shutil.make_archive("download", "zip", "download")
+    for source in ("download", "download.zip"):
+        ran = cli("diff", "old", source)
+        assert (ran.code, ran.err) == (1, "")
+    assert "new holds no result" in cli("diff", "old", "new").err
+
+
+def test_merge_prefers_a_result_for_todays_model_to_a_later_one(cli, cells):
+    stored("today", result_for(cells[0], setup=cells[0].setup))
+    stored("other", result_for(cells[0], "fail", setup=cells[1].setup, date="2026-06-01"))
+    cli("merge", "today", "other")
+    assert [result.status for result in Store(Path("reports")).load().items] == ["pass"]
 
 
 def test_an_archive_writes_nothing_outside_the_reports_folder(cli, cells, project):
@@ -158,9 +191,16 @@ def test_a_later_releases_record_is_never_overwritten(cli, cells):
 
 @pytest.mark.parametrize("file", sorted(DATA.glob("formats/*/*.json")), ids=lambda file: file.name)
 def test_released_records_open_whole(file):
+    def without_new_fields(reread, written):
+        if isinstance(written, dict):
+            return {key: without_new_fields(reread[key], value) for key, value in written.items()}
+        if isinstance(written, list):
+            return [without_new_fields(*pair) for pair in zip(reread, written, strict=True)]
+        return reread
+
     written = json.loads(file.read_text())
     reread = parse_record(file.read_bytes(), file.name).as_json()
-    assert {key: reread[key] for key in written} == written
+    assert without_new_fields(reread, written) == written
 
 
 def test_diff_lists_regressions_and_fixes_and_ignores_errors(cli, cells):

@@ -200,3 +200,25 @@ def test_the_committed_pages_follow_from_the_committed_results(cli, project, shi
         assert page.read_text() == (ROOT / "reports" / page.name).read_text()
     for file in Path("out").glob("**/*.json"):
         assert not re.search(r"/(?:root|home|work|tmp)/", json.dumps(json.loads(file.read_text())))
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "status"),
+    [
+        ("matrix.yaml", "canary: llama", "canary: llama, quant: F16", "not-run"),
+        ("matrix.yaml", "canary: llama", "path: other.gguf", "not-run"),
+        ("images/faulty/recipe.yaml", "ready: /", "ready: /other", "not-run"),
+        ("images/faulty/server.py", "import", "import  ", "not-run"),
+        ("images/faulty/server.py", "\n", "\r\n", "pass"),
+        ("matrix.yaml", "canary: llama", "Canary: LLAMA, quant: q8_0, context: 512", "pass"),
+    ],
+)
+def test_a_pass_goes_stale_when_its_model_or_launch_changes(cli, faulty, file, old, new, status):
+    matrix = faulty("sound")
+    matrix.write_text(matrix.read_text() + "\nmodels: {small: {canary: llama}}")
+    assert cli("run", "--runtime", "host").code == 0
+    assert old in Path(file).read_text()
+    Path(file).write_text(Path(file).read_text().replace(old, new))
+    cli("report", "--html", "site")
+    [cell] = json.loads(Path("site/matrix.json").read_text())["cells"]
+    assert (cell["status"], cell["stale"]) == (status, status != "pass")

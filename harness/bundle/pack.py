@@ -214,8 +214,7 @@ class _Packer:
 
 
 def _portable_model(model: Model) -> Model:
-    path = model.spec.path and Path(model.spec.path).name
-    return Model(model.name, model.spec.model_copy(update={"path": path}), Path())
+    return Model(model.name, model.spec.portable, Path())
 
 
 def _copy_package(record: Path, destination: Path) -> None:

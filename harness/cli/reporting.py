@@ -12,7 +12,7 @@ from harness.errors import InputError
 
 if TYPE_CHECKING:
     from harness.matrix.cell import Plan
-    from harness.results.merge import Collected
+    from harness.results.collect import Collected
     from harness.results.store import Store
     from harness.run.reporting import Report
 
@@ -45,13 +45,15 @@ def _append_summary(path: Path | None, markdown: str) -> None:
 
 
 def _collect(sources: Sequence[Path], allow_missing: bool) -> "Collected":
-    from harness.results.merge import collect
+    from harness.results.collect import collect
 
     found = collect(source for source in sources if source.exists() or not allow_missing)
     if found.problems and not found.items and not allow_missing:
         raise InputError(found.problems[0])
     for problem in found.problems:
         warn(problem)
+    for source in found.empty:
+        warn(f"{source} holds no result.")
     return found
 
 
@@ -136,7 +138,7 @@ def merge(
     plan = options.read_plan(file) if file.exists() or reports is None else None
     store = options.open_store(file, reports)
     incoming = _collect(sources, allow_missing)
-    changed = merge_into(store, incoming, {image.name for image in plan.images} if plan else set())
+    changed = merge_into(store, incoming, plan)
     rewrite_reports(plan, store)
     if as_json:
         stored = [str(record.path) for record in changed]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from harness.compat.gpus import Card, model_name
 from harness.compat.versions import branch
-from harness.models.spec import ModelSpec
-from harness.naming import unique_slug
+from harness.models.spec import DEFAULT_QUANT, ModelSpec
+from harness.naming import digest, unique_slug
 from harness.recipes.catalog import scripts_digest
 from harness.recipes.image import Image
 from harness.recipes.schema import Launch
@@ -24,6 +24,12 @@ class Model:
     @cached_property
     def slug(self) -> str:
         return unique_slug(self.name)
+
+    @cached_property
+    def definition(self) -> dict[str, object]:
+        """Defaults are left out, so that a key added in a later release changes nothing."""
+        given = self.spec.portable.model_dump(exclude_defaults=True, exclude={"architecture"})
+        return ({"quant": DEFAULT_QUANT} if self.spec.canary else {}) | given
 
 
 @dataclass(frozen=True)
@@ -90,9 +96,15 @@ class Cell:
             {"repro": self.script.folder} if self.script else {}
         )
 
-    @property
-    def scripts_digest(self) -> list[str]:
-        return [scripts_digest(folder) for folder in self.folders.values()]
+    @cached_property
+    def setup(self) -> str:
+        """Changes with the model, the launch or a check's script, alike on every machine."""
+        scripts = (
+            self.variant.recipe.scripts_digest,
+            self.script and scripts_digest(self.script.folder),
+        )
+        model = self.model and self.model.definition
+        return digest(model, self.launch.model_dump(exclude_defaults=True), scripts)
 
     def known_failure(
         self, gpu: str | None = None, driver: str | None = None, cpu_level: str | None = None

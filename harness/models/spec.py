@@ -1,6 +1,7 @@
 """How a matrix names a model."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -77,3 +78,10 @@ class ModelSpec(Section):
         """The architecture, where it is known without reading the file."""
         converted = self.hf and not self.file and "gguf" not in self.hf.lower()
         return self.canary or self.architecture or ("llama" if converted else None)
+
+    @property
+    def portable(self) -> Self:
+        """The same model, without any path that holds on this machine alone."""
+        if self.path and self.path.startswith(("/", "~")):
+            return self.model_copy(update={"path": Path(self.path).name})
+        return self

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.document import Document, load_document
 from harness.errors import choose
-from harness.files import sha256_of
+from harness.files import decode
 from harness.locations import shipped
 from harness.naming import digest, slug
 from harness.recipes.schema import RecipeFile
@@ -29,11 +29,17 @@ class Recipe:
         model = {"model"} if self.spec.models.taken else set()
         return frozenset({"engine", "version", "cuda", "base", *model, *built, *self.spec.options})
 
+    @cached_property
+    def scripts_digest(self) -> str:
+        return scripts_digest(self.folder)
+
 
 def scripts_digest(folder: Path) -> str:
     """Changes with any script in the folder, so that a changed check runs again."""
-    scripts = sorted(path for path in folder.iterdir() if path.suffix in (".py", ".sh"))
-    return digest([(path.name, sha256_of(path)) for path in scripts])
+    scripts = sorted(
+        path for path in folder.iterdir() if path.suffix in (".py", ".sh") and path.is_file()
+    )
+    return digest([(path.name, decode(path.read_bytes())) for path in scripts])
 
 
 def load_recipe(folder: Path) -> Recipe:

@@ -12,7 +12,7 @@ from harness.compat.versions import branch
 from harness.matrix.cell import Cell, ListedGpu, Plan
 from harness.recipes.profile import profile_of
 from harness.recipes.variant import Variant
-from harness.results.expectation import judged
+from harness.results.expectation import is_current, judged
 from harness.results.inspection import Inspection
 from harness.results.record import Result, cpu_slug
 from harness.results.store import Records
@@ -54,7 +54,7 @@ class Entry:
 
     cell: Cell
     result: Result | None = None
-    stale: bool = False  # the result is for an older image
+    stale: bool = False  # the result is for an older image, model or launch
     prediction: Answer | None = None  # by the rules alone, for the measured driver
 
     @property
@@ -217,11 +217,6 @@ def forecast(variant: Variant, inspection: Inspection | None, column: Column) ->
 
 
 def _entry(cell: Cell, column: Column, results: list[Result]) -> Entry:
-    def is_current(result: Result) -> bool:
-        return result.image == cell.image.name or (
-            cell.image.floating and result.image.startswith(cell.image.stem[:100])
-        )
-
     results = [judged(cell, result) for result in results if result.status != "not-run"]
     if not results:
         return Entry(cell)
@@ -230,14 +225,14 @@ def _entry(cell: Cell, column: Column, results: list[Result]) -> Entry:
         results,
         key=lambda r: (
             r.measured,
-            is_current(r),
+            is_current(cell, r),
             not r.expected,
             r.status == "fail",
             r.date,
             r.runtime,
         ),
     )
-    if not is_current(result):
+    if not is_current(cell, result):
         return Entry(cell, result, stale=True) if result.measured else Entry(cell)
     compared = column.card and result.basis == "measured"
     prediction = (

@@ -23,7 +23,7 @@ it, ❌ it failed, ⛔ it failed as the matrix expects, ❗ it passed where a fa
 
 *Italics were not run.* They show what is *inspected* (read from the built binary) or \
 *predicted* (from rules). `runs-jit` means that the driver first compiles PTX. *Stale* results \
-are for an older image."""
+are for an older image, model or launch."""
 
 
 def markdown_pages(grid: Grid, repros: Sequence[ReproResult] = ()) -> dict[str, str]:

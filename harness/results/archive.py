@@ -12,10 +12,11 @@ from harness.results.store import MAX_RECORD_BYTES, RECORD_GLOBS
 
 MAX_MEMBERS = 500_000
 MAX_UNPACKED_BYTES = 4 << 30
+_LOGS = "logs/*.log"
 
 
 def write_archive(reports: Path, archive: Path) -> None:
-    files = sorted(path for glob in (*RECORD_GLOBS, "logs/*.log") for path in reports.glob(glob))
+    files = sorted(path for glob in (*RECORD_GLOBS, _LOGS) for path in reports.glob(glob))
     archive.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(archive)
     try:
@@ -33,8 +34,12 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def is_wanted(name: PurePosixPath) -> bool:
-    return any(name.match(glob) for glob in (*RECORD_GLOBS, "logs/*.log")) and name.name[0] != "."
+def is_log(name: PurePosixPath) -> bool:
+    return name.match(_LOGS)
+
+
+def may_be_wanted(name: PurePosixPath) -> bool:
+    return (name.suffix == ".json" or is_log(name)) and not name.name.startswith(".")
 
 
 def read_archive(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
@@ -58,7 +63,7 @@ def _zip_members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
         members = archive.infolist()
         _check_limits(path, len(members), sum(member.file_size for member in members))
         for member in members:
-            if not member.is_dir() and is_wanted(name := PurePosixPath(member.filename)):
+            if not member.is_dir() and may_be_wanted(name := PurePosixPath(member.filename)):
                 with archive.open(member) as stream:
                     yield name, stream.read(MAX_RECORD_BYTES)
 
@@ -69,5 +74,5 @@ def _tar_members(path: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
         for count, member in enumerate(archive, 1):
             _check_limits(path, count, size := size + member.size)
             name = PurePosixPath(member.name)
-            if member.isfile() and is_wanted(name) and (stream := archive.extractfile(member)):
+            if member.isfile() and may_be_wanted(name) and (stream := archive.extractfile(member)):
                 yield name, stream.read(MAX_RECORD_BYTES)

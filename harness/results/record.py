@@ -59,6 +59,7 @@ class Result(Record):
     checks: list[Check] = []
     axes: dict[str, str | None] = {}
     model_sha256: str | None = None
+    setup: str | None = None
     versions: dict[str, str] = {}
     provenance: dict[str, str] = {}
     log_excerpt: str | None = None
@@ -78,6 +79,10 @@ class Result(Record):
         """Where it is stored, which is also its key."""
         name = f"{self.device}.{self.runtime or 'none'}.json"
         return PurePosixPath("results", self.cell, name)
+
+    @property
+    def log_name(self) -> str:
+        return f"{self.cell}.{self.device}.{self.runtime}"
 
     @property
     def overflow_fault(self) -> str | None:

@@ -37,8 +37,8 @@ class Recorder:
     def fingerprint(self, job: Job) -> str:
         """Equal for two runs on one machine that must come out the same."""
         cell, model = job.cell, job.cell.model
-        asked = model and (model_identity(model.spec, model.folder), model.spec.model_dump())
-        checks = cell.launch.model_dump(), cell.scripts_digest, cell.timeout, __version__
+        asked = model and model_identity(model.spec, model.folder)
+        checks = cell.setup, cell.timeout, __version__
         machine = self._salt, job.gpu and job.gpu.driver, self.use_system
         return digest(machine, cell.image.name, cell.axes, asked, checks, length=16)
 
@@ -58,6 +58,7 @@ class Recorder:
             cpu=own_cpu().model,
             cpu_level=own_cpu().level,
             axes=cell.axes,
+            setup=cell.setup,
             rerun=shlex.join(
                 [
                     "gguf-matrix",

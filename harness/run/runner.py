@@ -178,12 +178,11 @@ class Runner:
                     ),
                 )
         outcome = self._launch(job, model)
+        result = self.recorder.measurement(job, built, model, outcome)
         if self._stores:
             log = self.recorder.scrubber.text(f"$ {outcome.command}\n{outcome.log}")
-            self.store.log_path(f"{cell.id}.{job.device}.{self.runtime.name}").write_text(
-                log, "utf-8"
-            )
-        return Finished(job, self.recorder.measurement(job, built, model, outcome), log=outcome.log)
+            self.store.log_path(result.log_name).write_text(log, "utf-8")
+        return Finished(job, result, log=outcome.log)
 
     def _launch(self, job: Job, model: ModelFiles | None) -> Outcome:
         waiting = partial(self.observer.say, f"Waiting for a free GPU for {job.cell.id}.")

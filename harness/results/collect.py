@@ -1,0 +1,74 @@
+"""Gather records and their logs from folders, archives and single files."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from harness.errors import InputError
+from harness.files import decode
+from harness.results.archive import is_log, may_be_wanted, read_archive
+from harness.results.store import FORMATS, MAX_RECORD_BYTES, RECORD_GLOBS, Records, Stored
+
+_ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+
+Content = bytes | Path
+
+
+@dataclass
+class Collected(Records):
+    logs: dict[PurePosixPath, Content] = field(default_factory=dict)
+    places: list[PurePosixPath] = field(default_factory=list)  # where each of `items` was found
+    empty: list[Path] = field(default_factory=list)  # sources that held no record
+
+    def with_places(self) -> Iterator[tuple[Stored, PurePosixPath]]:
+        return zip(self.items, self.places, strict=True)
+
+
+def collect(sources: Iterable[Path]) -> Collected:
+    found = Collected()
+    for source in sources:
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder. Check the path.")
+        before = len(found.items) + len(found.problems)
+        for place, content in _contents(source, found):
+            if is_log(place):
+                found.logs[place] = content
+            elif content == source or _is_meant_as_a_record(place, content):
+                found.add(str(place), content)
+                found.places += [place] * (len(found.items) - len(found.places))
+        if len(found.items) + len(found.problems) == before:
+            found.empty.append(source)
+    return found
+
+
+def _contents(source: Path, found: Collected) -> Iterator[tuple[PurePosixPath, Content]]:
+    if source.is_file():
+        if source.suffix == ".json":
+            yield PurePosixPath(source), source
+        else:
+            yield from (
+                (PurePosixPath(f"{source}/{name}"), data) for name, data in read_archive(source)
+            )
+        return
+    for path in sorted(source.rglob("*")):
+        if path.name.endswith(_ARCHIVES) and path.is_file():
+            try:
+                yield from list(_contents(path, found))
+            except InputError as error:  # one worker's broken upload must not lose the others'
+                found.problems.append(str(error))
+        elif may_be_wanted(place := PurePosixPath(path.absolute())) and path.is_file():
+            yield place, path
+
+
+def _is_meant_as_a_record(place: PurePosixPath, content: Content) -> bool:
+    """Folders get renamed on the way, so a record is also known by what it says it is."""
+    if any(place.match(glob) for glob in RECORD_GLOBS):
+        return True
+    if isinstance(content, Path):
+        with content.open("rb") as stream:
+            content = stream.read(MAX_RECORD_BYTES)
+    try:
+        return json.loads(decode(content))["format"] in FORMATS
+    except (ValueError, RecursionError, KeyError, TypeError):
+        return False
