@@ -72,6 +72,13 @@ def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> 
         partial.unlink(missing_ok=True)
 
 
+def not_ours(path: Path, option: str) -> InputError:
+    return InputError(
+        f"{path} was not written by gguf-matrix, and is left as it is. "
+        f"Move it, or give {option} another folder."
+    )
+
+
 def partial_path(path: Path) -> Path:
     """Return a private name beside `path`, to be renamed over it once complete."""
     return path.with_name(f".{uuid.uuid4().hex[:12]}.partial")

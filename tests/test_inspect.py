@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -187,6 +188,7 @@ def test_kernels_that_a_target_lacks(cli, uneven):
         (["--gpu", "T4"], 0),
         (["--check", "A100,5090"], 0),
         (["--check", "--gpu", "A100", "--gpu", "T4"], 1),
+        (["--check", "T4", "--check", "A100"], 1),
         (["--check", "A100@470"], 1),
         (["--check", "X9000"], 1),
         (["--check"], 2),
@@ -208,6 +210,33 @@ def test_a_wheel_a_folder_and_an_archive_hold_what_their_files_do(cli, uneven, t
     for path in (wheel, folder.parent, tmp_path / "lib.a"):
         assert cli("inspect", path, "--json").json["device_code"] == expected
     assert not list(tmp_path.parent.parent.glob("escaped.so"))
+
+
+@pytest.mark.parametrize(
+    ("content", "code"),
+    [
+        (b"", 2),
+        (bytes(4096) + b"rest", 2),
+        (b"version https://git-lfs.github.com/spec/v1\n", 2),
+        (b"INPUT(libgood.so.1)\n", 0),
+    ],
+)
+def test_a_spoilt_library_beside_a_good_one_does_not_pass(cli, uneven, tmp_path, content, code):
+    (folder := tmp_path / "lib").mkdir()
+    (folder / "libgood.so.1").write_bytes(uneven.read_bytes())
+    (folder / "libother.so").write_bytes(content)
+    (folder / "libcuda.so.1").touch()
+    for path in (folder, shutil.make_archive(tmp_path / "wheel", "zip", folder)):
+        ran = cli("inspect", path, "--check", "A100")
+        assert (ran.code, "libother.so" in ran.err) == (code, bool(code))
+
+
+def test_a_file_without_its_section_table_holds_the_same_code(cli, uneven, tmp_path):
+    data = bytearray(uneven.read_bytes())
+    data[40:48], data[58:64] = bytes(8), bytes(6)
+    (bare := tmp_path / "bare.so").write_bytes(data)
+    before, after = (cli("inspect", file, "--json").json["device_code"] for file in (uneven, bare))
+    assert before == after
 
 
 def test_a_program_without_device_code(cli):

@@ -14,10 +14,12 @@ from pathlib import Path
 import pytest
 from support import DATA, HARNESS, ROOT, git
 
+from harness.bundle.pack import add_launcher
 from harness.cli.main import cli as commands
 from harness.matrix.expand import load_plan
 from harness.repro.catalog import load_repro
 from harness.repro.planning import plan_repro
+from harness.untar import extract_inside
 
 # Each package may import those before it, and no later one.
 LAYERS = [
@@ -117,6 +119,25 @@ def test_init_loses_nothing(cli, project):
     assert Path("matrix.yaml").read_text() == "mine"
 
 
+@pytest.mark.parametrize(
+    ("mine", "command"),
+    [
+        ("README.md", "report --reports ."),
+        ("reports/faulty.md", "run --runtime host"),
+        ("docs/index.html", "report --html docs"),
+        ("docker-bake.json", "render --out ."),
+    ],
+)
+def test_a_file_of_the_users_is_never_replaced(cli, project, faulty, mine, command):
+    faulty("sound")
+    file = project("mine", mine)
+    ran = cli(*command.split(), "--json")
+    assert (ran.code, file.read_text(), len(ran.json)) == (2, "mine", 1)
+    assert f"{mine} was not written by gguf-matrix" in ran.err
+    file.unlink()
+    assert [cli(*command.split()).code for _ in range(2)] == [0, 0]
+
+
 def test_it_works_from_another_directory(cli, faulty, project, monkeypatch, tmp_path):
     matrix = faulty("sound")
     monkeypatch.chdir(tmp_path)
@@ -147,7 +168,10 @@ def test_clean_removes_only_its_own_outdated_builds(cli, project, tmp_path, monk
     [outdated] = cli("clean", "--dry-run", "--json").json["removed"]
     assert ("own-1-" in outdated, Path(outdated).exists()) == (True, True)
     assert (cli("clean", "--json").json["removed"], Path(outdated).exists()) == ([outdated], False)
+    (mine := tmp_path / "models/mine.gguf").parent.mkdir(exist_ok=True)
+    mine.touch()
     cli("clean", "--all")
+    assert list(mine.parent.iterdir()) == [mine]
     assert ((tmp_path / "host").exists(), Path("reports/README.md").exists()) == (False, True)
 
 
@@ -187,7 +211,7 @@ def test_a_bundle_runs_with_a_bare_python_and_merge_takes_its_results(cli, proje
 
 def test_a_bundle_cannot_write_outside_its_folder(tmp_path):
     with zipfile.ZipFile(tmp_path / "bad.pyz", "w") as bundle:
-        bundle.write(ROOT / "harness/bundle/launcher.py", "__main__.py")
+        add_launcher(bundle)
         bundle.writestr("about.json", json.dumps({"python": "{}.{}".format(*sys.version_info)}))
         with (
             bundle.open("payload.tar.xz", "w") as payload,
@@ -205,6 +229,34 @@ def test_a_bundle_cannot_write_outside_its_folder(tmp_path):
         True,
         [],
     )
+
+
+@pytest.mark.parametrize("has_filters", [True, False])
+@pytest.mark.parametrize(
+    ("name", "kind", "link", "taken"),
+    [
+        ("lib/a.so", tarfile.REGTYPE, "", True),
+        ("lib/b.so", tarfile.SYMTYPE, "../bin/b", True),
+        ("../a", tarfile.REGTYPE, "", False),
+        ("lib/b.so", tarfile.SYMTYPE, "../../b", False),
+        ("b", tarfile.SYMTYPE, "/etc", False),
+        ("b", tarfile.LNKTYPE, "../b", False),
+        ("pipe", tarfile.FIFOTYPE, "", False),
+    ],
+)
+def test_unpacking_stays_inside_also_on_a_python_without_tar_filters(
+    tmp_path, monkeypatch, has_filters, name, kind, link, taken
+):
+    if not has_filters:
+        monkeypatch.delattr(tarfile, "data_filter", raising=False)
+    member = tarfile.TarInfo(name)
+    member.type, member.linkname = kind, link
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        tar.addfile(member)
+    with tarfile.open(tmp_path / "a.tar") as tar, suppress(tarfile.TarError):
+        extract_inside(tar, tar.next(), tmp_path / "out")
+    assert os.path.lexists(tmp_path / "out" / name) == taken
+    assert {path.name for path in tmp_path.iterdir()} <= {"a.tar", "out"}
 
 
 def test_progress_is_bars_on_a_terminal_and_plain_lines_in_ci(faulty):

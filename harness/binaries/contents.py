@@ -76,6 +76,8 @@ def _fat_binaries(region: Region, binary: Binary) -> Iterator[list[fatbin.Entry]
         yield from fatbin.fat_binaries(region)
     elif (file := elf.Elf(region)).is_cubin:
         yield [fatbin.bare_cubin(file, region)]
+    elif not file.has_sections:
+        yield from fatbin.search(region)
     else:
         binary.needs, binary.glibc = file.needed_libraries(), file.glibc()
         # A linked file keeps its relocatable code too, but only the linked code is loaded.

@@ -52,6 +52,7 @@ class Elf:
         )
         self._sections = [_Section(*fields) for fields in _SECTION.iter_unpack(table)]
         self._names_index = names_index
+        self.has_sections = bool(self._sections)
 
     def _content(self, index: int) -> Region:
         if index >= len(self._sections):

@@ -16,6 +16,8 @@ MAX_ENTRY_BYTES = 1 << 30
 
 _CONTAINER = struct.Struct("<4sHHQ")
 _ENTRY = struct.Struct("<H2xIQI4xHHI8xQ8xQ")
+_SIGNATURE = MAGIC + struct.pack("<HH", 1, _CONTAINER.size)
+_SEARCH_BYTES = 1 << 16
 _TINY_BYTES = 8192
 _PTX, _CUBIN = 1, 2
 _LZ4, _ZSTD, _SPECIFIC, _FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
@@ -82,6 +84,18 @@ def fat_binaries(section: Region) -> Iterator[list[Entry]]:
             raise Malformed(f"no fat binary starts at byte {section.start + at:,}")
         yield list(_entries(section.part(at + header_size, size, "a fat binary")))
         at += header_size + size
+
+
+def search(file: Region) -> Iterator[list[Entry]]:
+    """Find the fat binaries of a file whose section table has been stripped."""
+    at = 0
+    while len(chunk := file.peek(at, _SEARCH_BYTES)) >= len(_SIGNATURE):
+        if (found := chunk.find(_SIGNATURE)) < 0:
+            at += len(chunk) - len(_SIGNATURE) + 1
+            continue
+        *_, header_size, size = file.unpack(_CONTAINER, at + found, "a fat binary's header")
+        yield from fat_binaries(file.part(at + found, header_size + size, "a fat binary"))
+        at += found + header_size + size
 
 
 def _skip_padding(section: Region, at: int) -> int:

@@ -1,13 +1,14 @@
 """Find the compiled files in a file, folder, wheel or tar stream, and read each."""
 
 import os
+import re
 import shutil
 import tarfile
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from harness.binaries.contents import MAGICS, Binary, read_binary
@@ -16,6 +17,10 @@ from harness.errors import InputError
 
 MAX_MEMBERS = 500_000
 MAX_UNPACKED_BYTES = 32 << 30
+_START_BYTES = 32
+_LIBRARY = re.compile(r"[^.].*\.(?:so(?:\.\d+)*|cubin|fatbin)")
+_DRIVERS = ("libcuda.so", "libcudadebugger.so", "libnvidia-", "libnvcuvid.so")
+_SPOILT = (bytes(4), b"version https://git-lfs", b"<")
 _ZIP_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
@@ -54,6 +59,19 @@ def _what_it_is(start: bytes) -> str:
     return "is not an ELF file or a wheel" if start else "is empty"
 
 
+def _refuse_spoilt_library(name: str, start: bytes) -> None:
+    """To pass over such a file would let the others vouch for the whole."""
+    file = PurePosixPath(name).name
+    # The container toolkit leaves empty files where it mounts the driver's libraries.
+    if name.endswith("/") or not _LIBRARY.fullmatch(file) or file.startswith(_DRIVERS):
+        return
+    if len(start) < 8 or start.startswith(_SPOILT):
+        raise InputError(
+            f"{name} is empty, blanked, or a page or LFS pointer in place of a library. "
+            "Copy or build it again."
+        )
+
+
 def _scan_folder(folder: Path, with_kernels: bool) -> Iterator[Binary]:
     seen = set()
     # Links come last, so that a library goes by its real name, and once.
@@ -63,7 +81,9 @@ def _scan_folder(folder: Path, with_kernels: bool) -> Iterator[Binary]:
         seen.add(real)
         name = str(path.relative_to(folder))
         with path.open("rb") as stream:
-            if stream.read(8).startswith(MAGICS):
+            start = stream.read(_START_BYTES)
+            _refuse_spoilt_library(name, start)
+            if start.startswith(MAGICS):
                 yield read_binary(name, Region.of_file(stream.fileno()), with_kernels)
         if path.suffix == ".whl":
             yield from _scan_wheel(path, with_kernels, prefix=f"{name}/")
@@ -78,6 +98,8 @@ def _scan_wheel(path: Path, with_kernels: bool, prefix: str = "") -> Iterator[Bi
                 raise InputError(f"{path} unpacks past the limit of {limits}.")
             for member in members:
                 with wheel.open(member) as stream:
+                    _refuse_spoilt_library(prefix + member.filename, stream.read(_START_BYTES))
+                    stream.seek(0)
                     yield from _scan_stream(prefix + member.filename, stream, with_kernels)
     except InputError:
         raise

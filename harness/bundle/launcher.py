@@ -11,6 +11,8 @@ import zlib
 from lzma import LZMAError
 from pathlib import Path
 
+from harness.untar import extract_inside
+
 MAX_UNPACKED_BYTES = 256 << 30
 
 
@@ -30,7 +32,7 @@ def unpack(bundle: zipfile.ZipFile, folder: Path) -> None:
         for member in tar:
             if (size := size + member.size) > MAX_UNPACKED_BYTES:
                 stop(f"the bundle unpacks past the limit of {MAX_UNPACKED_BYTES >> 30} GiB.", 2)
-            tar.extract(member, partial, filter="data")
+            extract_inside(tar, member, partial)
     partial.rename(folder)
 
 
@@ -44,8 +46,6 @@ def main() -> None:
         python = json.loads(bundle.read("about.json"))["python"]
         if python != (own := ".".join(map(str, sys.version_info[:2]))):
             stop(f"this bundle is for Python {python}. Pack it again with --python {own}.", 2)
-        if not hasattr(tarfile, "data_filter"):
-            stop("unpacking safely needs Python 3.11.4 or newer.", 2)
         payload = bundle.getinfo("payload.tar.xz")
         folder = bundles / f"{payload.CRC:08x}{payload.file_size:x}"
         try:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from harness import untar
 from harness.bundle import launcher
 from harness.bundle.manifest import MANIFEST, CarriedImage, CarriedRepro, Manifest, model_key
 from harness.bundle.wheels import vendor_engine_packages, vendor_harness
@@ -229,12 +230,18 @@ def _copy_package(record: Path, destination: Path) -> None:
     (destination / "conda-meta" / record.name).touch()
 
 
+def add_launcher(bundle: zipfile.ZipFile) -> None:
+    bundle.writestr("__main__.py", Path(launcher.__file__).read_bytes())
+    bundle.writestr("harness/__init__.py", "")
+    bundle.writestr("harness/untar.py", Path(untar.__file__).read_bytes())
+
+
 def _write_bundle(stage: Path, python: str, output: Path) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     unfinished = partial_path(output)
     try:
         with zipfile.ZipFile(unfinished, "w") as bundle:
-            bundle.writestr("__main__.py", Path(launcher.__file__).read_bytes())
+            add_launcher(bundle)
             about = {"format": "gguf-matrix/bundle", "version": 1, "python": python}
             bundle.writestr("about.json", json.dumps(about))
             with (

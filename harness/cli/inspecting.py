@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--check",
+    "checks",
+    multiple=True,
     is_flag=False,
     flag_value="",
     metavar="[GPUS]",
@@ -38,19 +40,19 @@ def inspect(
     driver: str | None,
     engine: str | None,
     kernels: bool,
-    check: str | None,
+    checks: tuple[str, ...],
     file: Path,
     as_json: bool,
 ) -> int:
     """Read what a library, program, wheel, folder or local image really holds."""
-    if path is None and check:  # `--check PATH`
-        path, check = check, ""
+    if path is None and checks:  # `--check PATH`
+        path, checks = checks[-1], (*checks[:-1], "")
     if not path:
         raise InputError(
             "give the PATH of a library, program, wheel or folder, or an image's name."
         )
-    asked = shared.named_gpus([*gpus, check or ""], driver)
-    if check is not None and not asked:
+    asked = shared.named_gpus([*gpus, *checks], driver)
+    if checks and not asked:
         asked = (
             [(gpu.card, gpu.driver) for gpu in options.read_plan(file).gpus]
             if file.exists()
@@ -71,7 +73,7 @@ def inspect(
         if answers:
             show()
             shared.show_answers(answers)
-    return shared.gate(answers) if check is not None else 0
+    return shared.gate(answers) if checks else 0
 
 
 def _read(path: str, with_kernels: bool) -> "Inspected":

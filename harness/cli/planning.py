@@ -103,15 +103,17 @@ def render(
     as_json: bool,
 ) -> None:
     """Write each image's Dockerfile with its context, and a bake file."""
-    from harness.files import write_atomically
-    from harness.recipes.dockerfile import bake_file, write_context
+    from harness.files import not_ours, write_atomically
+    from harness.recipes.dockerfile import bake_file, is_own_bake_file, write_context
     from harness.runtimes.git import with_source_fetched
 
     _, chosen = options.read_selection(file, selectors, no_prune)
+    if (bake := out / "docker-bake.json").exists() and not is_own_bake_file(bake):
+        raise not_ours(bake, "--out")
     images = [with_source_fetched(image) for image in chosen.images]
     for image in images:
         write_context(image, out / image.name)
-    write_atomically(bake := out / "docker-bake.json", bake_file(images))
+    write_atomically(bake, bake_file(images))
     dockerfiles = {image.name: str(out / image.name / "Dockerfile") for image in images}
     if as_json:
         listed = [{"image": name, "dockerfile": path} for name, path in dockerfiles.items()]

@@ -9,6 +9,7 @@ from harness.cli.outcomes import show_finished
 from harness.cli.output import note
 from harness.cli.planning import show_pruned
 from harness.cli.reporting import rewrite_reports
+from harness.errors import HarnessError, InputError
 
 
 @click.command()
@@ -88,7 +89,7 @@ def run(
         show_pruned(chosen)
     try:
         rewrite_reports(plan, store)
-    except OSError as error:  # the results above must not be replaced by this
+    except (OSError, InputError) as error:  # the results above must not be replaced by this
         note(f"error: the report could not be written: {error}")
-        return code or 3
+        return code or getattr(error, "exit_code", HarnessError.exit_code)
     return code

@@ -1,7 +1,9 @@
 """Find what the harness made and no longer needs. It never lists anything of anyone else's."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,18 +18,19 @@ from harness.runtimes.docker_engine import Client, connect, engine_errors
 from harness.runtimes.host import HostRuntime
 from harness.runtimes.ownership import others_are_running
 
-# The cache may be any folder of the user's, so only these parts of it are ours.
-_CACHE_PARTS = (
-    "host",
-    "models",
-    "packages",
-    "ccache",
-    "git",
-    "bundles",
-    "descriptions",
-    "repro-work",
-    "building",
-)
+_HASHED = r"(?:hub-)?[0-9a-f]{9,40}(?:\.lock|\.partial)?"
+# The cache may be any folder of the user's, so only these names in these parts of it are ours.
+_CACHE_PARTS = {
+    "host": r"envs|images|sources|tools",
+    "models": _HASHED,
+    "packages": r"pip|conda|repodata",
+    "ccache": r"[0-9a-f]|tmp|lock|CACHEDIR\.TAG",
+    "git": rf"{_HASHED}|git\.log",
+    "bundles": _HASHED,
+    "descriptions": r"[0-9a-f]{12}\.(?:txt|json)",
+    "repro-work": r".+",
+    "building": r".+-[0-9a-f]{12}\.(?:built|lock)",
+}
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,29 @@ def leftovers(
                 "another gguf-matrix is using this cache. Clean up once it has ended."
             )
     yield from _images(keep, everything, say)
-    folders = [cache_dir(part) for part in _CACHE_PARTS] if everything else _host_builds(keep)
-    yield from (
-        Leftover(str(folder), partial(_remove_folder, folder))
-        for folder in folders
-        if folder.is_dir()
-    )
+    if everything:
+        parts = (part for part in _CACHE_PARTS if _own_entries(part))
+        yield from (Leftover(str(cache_dir(part)), partial(_empty_part, part)) for part in parts)
+    else:
+        folders = (folder for folder in _host_builds(keep) if folder.is_dir())
+        yield from (Leftover(str(folder), partial(_remove_folder, folder)) for folder in folders)
+
+
+def _own_entries(part: str) -> list[Path]:
+    return [
+        path for path in cache_dir(part).glob("*") if re.fullmatch(_CACHE_PARTS[part], path.name)
+    ]
+
+
+def _empty_part(part: str) -> bool:
+    for path in _own_entries(part):
+        if path.is_dir() and not path.is_symlink():
+            _remove_folder(path)
+        else:
+            path.unlink()
+    with suppress(OSError):  # it holds something of the user's
+        cache_dir(part).rmdir()
+    return True
 
 
 def _host_builds(keep: Sequence[Image]) -> list[Path]:

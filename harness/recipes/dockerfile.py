@@ -79,3 +79,11 @@ def bake_file(images: Iterable[Image]) -> str:
     }
     bake = {"group": {"default": {"targets": list(targets)}}, "target": targets}
     return json.dumps(bake, indent=2) + "\n"
+
+
+def is_own_bake_file(path: Path) -> bool:
+    try:
+        targets = json.loads(path.read_bytes())["target"].values()
+        return all(target["tags"] == [reference(target["context"])] for target in targets)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return False

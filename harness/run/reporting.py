@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.files import write_atomically
+from harness.files import decode, not_ours, write_atomically
 from harness.matrix.cell import Plan
 from harness.report.grid import Grid, build_grid
 from harness.report.markdown import markdown_pages
@@ -29,21 +29,33 @@ def write_reports(plan: Plan | None, store: Store) -> Report:
         pages = {page_name(record.repro): repro_page(record) for record in repros}
         grid = build_grid(plan, records) if plan else None
         pages |= markdown_pages(grid, repros) if grid else {}
+        for page in (store.folder / name for name in pages):
+            if page.is_file() and page.stat().st_size and not _is_generated(page):
+                raise not_ours(page, "--reports")
         for name, content in pages.items():
             write_atomically(store.folder / name, content)
         for page in store.folder.glob("*.md") if grid else ():
             outdated = page.name not in pages and not page.name.startswith("repro-")
-            if outdated and page.read_bytes().startswith(GENERATED.encode()):
+            if outdated and _is_generated(page):
                 page.unlink()
     return Report(grid, repros, records.problems)
+
+
+def _is_generated(page: Path) -> bool:
+    # A merge conflict's marker may come before it.
+    return GENERATED in decode(page.read_bytes()[:1024]).split("\n")[:2]
 
 
 def write_site(grid: Grid, repros: list[ReproResult], folder: Path) -> None:
     from harness.report.html import site_files
 
-    listing = folder / ".gguf-matrix-files"  # so that only files written here are ever removed
+    listing = folder / ".gguf-matrix-files"  # only what it lists is ever replaced or removed
     earlier = set(listing.read_text().split("\n")) if listing.is_file() else set()
     files = site_files(grid, repros)
+    for name in sorted(files.keys() - earlier):
+        if (folder / name).exists():
+            raise not_ours(folder / name, "--html")
+    write_atomically(listing, "\n".join(sorted({*earlier, *files})))
     for name, content in files.items():
         write_atomically(folder / name, content, durable=False)
     for path in (*folder.glob("builds/*"), *folder.glob("badges/*")):

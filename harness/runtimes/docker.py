@@ -19,6 +19,7 @@ from harness.runtimes.docker_build import BASE_LABEL, build_image, ensure_buildx
 from harness.runtimes.docker_container import Container, GpuModeMissing, created
 from harness.runtimes.docker_engine import GpuMode, connect, engine_errors, gpu_modes
 from harness.runtimes.protocol import Process, StartRequest
+from harness.untar import extract_inside
 from harness.vocabulary import FailureClass
 
 GPU_ADVICE = "Install the NVIDIA Container Toolkit, or use --runtime host."
@@ -96,6 +97,7 @@ class DockerRuntime:
             with archive.open("wb") as stream:
                 stream.writelines(chunks)
         with tarfile.open(archive) as tar:
-            tar.extractall(scratch, filter="data")
+            for member in tar:
+                extract_inside(tar, member, scratch)
         archive.unlink()
         return scratch / Path(path).name
