@@ -65,6 +65,14 @@ def test_job_matrices_respect_the_limit_and_cover_every_cell_once(cli, project):
     assert cli("plan", "--shard", "0/3").code == 2
 
 
+def test_two_runners_with_the_same_gpu_each_get_a_job(cli, project):
+    project("gpus: [{name: T4, runner: a}, {name: Tesla T4, runner: b}, {name: T4, runner: a}]\n"
+            "matrix: {engine: cuda-smoke}")  # fmt: skip
+    jobs = cli("plan", "--github").json["run"]["include"]
+    assert [job["runner"] for job in jobs] == [["a"], ["b"]]
+    assert jobs[0]["results"] != jobs[1]["results"]
+
+
 def test_a_job_that_names_only_a_driver_is_checked_by_that():
     assert CiJob.parse('{"driver": 550}') == CiJob([], "1/1", gpu=None, driver="550")
 

@@ -133,6 +133,20 @@ def test_a_checkouts_tag_follows_its_content_but_not_what_git_ignores(cli, proje
     assert image() != first
 
 
+@pytest.mark.parametrize("link", ["word", "deep"])
+def test_an_edit_behind_a_link_that_leaves_the_checkout_is_built(cli, project, own_engine, link):
+    project("matrix: {engine: own, source: code}")
+    (own_engine / "word").unlink()
+    (own_engine / "loop").symlink_to(project.folder)
+    (own_engine / link).symlink_to("../elsewhere" if link == "deep" else "../elsewhere/word")
+    if link == "deep":
+        (own_engine / "word").symlink_to("deep/word")
+    for word in ("-one", "-two"):
+        project(word, "elsewhere/word")
+        [check] = cli("run", "--runtime", "host", "--json").result["checks"]
+        assert base64.b64decode(check["detail"]).decode() == f"hello{word}"
+
+
 def test_a_git_ref_is_built_at_its_commit_and_again_when_it_moves(cli, project, own_engine):
     git(own_engine, "init", "-q", "-b", "main")
     git(own_engine, "add", ".")

@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -146,6 +147,14 @@ def test_a_recipes_bad_default_is_named(cli, project, default):
     assert (ran.code, "recipe.yaml:3: " in ran.err) == (2, True)
 
 
+def test_a_readiness_path_without_its_slash_is_refused_before_any_engine_is_blamed(cli, faulty):
+    faulty("sound")
+    recipe = Path("images/faulty/recipe.yaml")
+    recipe.write_text(recipe.read_text().replace("/health", "health"))
+    ran = cli("plan")
+    assert (ran.code, "recipe.yaml:13: 'health' must be a path" in ran.err) == (2, True)
+
+
 def test_include_adds_cells_that_no_exclude_removes(cli, project):
     project("""
         matrix:
@@ -175,7 +184,13 @@ def test_axes_that_a_cell_does_not_use_neither_multiply_it_nor_show(cli, project
         ("0.3.36", "8.0", None),
         ("0.3.36", "9.0", None),
     ]
-    assert "'torch' is ignored" in ran.err
+    assert ("'torch' is ignored" in ran.err, "'arch_list'" in ran.err) == (True, False)
+
+
+@pytest.mark.parametrize("cuda", ["", "cuda: , ", "cuda: cpu, "])
+def test_an_arch_list_without_a_toolkit_is_named(cli, project, cuda):
+    project(f"matrix: [{{engine: llama.cpp, {cuda}arch_list: 8.6}}]")
+    assert "matrix.yaml:1: 'arch_list' is ignored by a CPU build" in cli("plan").err
 
 
 def test_a_torch_suffix_that_the_cuda_axis_overrides_is_named(cli, project):

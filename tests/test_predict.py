@@ -74,6 +74,10 @@ IMAGE = "--base nvidia/cuda:%s.1-devel-ubuntu22.04"
         ("12.8 12.0 5090 570 --torch 2.7.0+cu126", "arch-mismatch", "torch 2.7 with CUDA 12.8"),
         ("12.4 8.9 4090 570 --torch 2.6.0+cu118", "toolchain-mismatch", "CUDA 12"),
         ("12.8 8.9 4090 570 --torch 2.7.0+cpu", "toolchain-mismatch", "CUDA 12"),
+        ("13.0 9.0 H100 580.10", "driver-too-old", "or use CUDA 12.9"),
+        ("12.6 8.0+PTX H100 555", "unknown", "560"),
+        ("12.6 8.0+PTX H100 560", "runs-jit", "9.0"),
+        ("12.5 8.0+PTX H100 555", "runs-jit", "9.0"),
         ("14.0 9.0 H100 580", "unknown", None),
         ("13.0 9.0 H100 580 --torch 2.99", "unknown", None),
         ("13.0 9.0 H100 700", "unknown", None),
@@ -108,6 +112,9 @@ def test_each_rule_with_its_smallest_fix(cli, question, outcome, fix):
         "NVIDIA RTX 6000 Ada Generation": "8.9", "Quadro RTX 6000": "7.5", "RTX A6000": "8.6",
         "NVIDIA RTX PRO 6000 Blackwell Server Edition": "12.0", "2080Ti 22G": "7.5", "T400": "7.5",
         "NVIDIA H100 80GB HBM3": "9.0", "GeForce GTX TITAN X": "5.2", "Jetson Orin Nano": "8.7",
+        "8xA100": "8.0", "2x4090": "8.9", "A100x8": "8.0", "4090 * 2": "8.9", "MX450": "7.5",
+        "RTX A6000 Ada": "8.9", "A100 (Ampere)": "8.0", "Hopper": "9.0", "Ada Lovelace": "8.9",
+        "Jetson TX2": "6.2", "RTX 3090 Ada": "None", "TITAN X (Pascal)": "6.1",
         "P4": "6.1", "RTX 9090": "None", "Quadro 4000": "None", "Apple A16": "None",
     }.items(),
 )  # fmt: skip
@@ -121,6 +128,12 @@ def test_an_ambiguous_name_lists_the_choices(cli):
     assert all(
         name in ran.json["error"] for name in ("Quadro RTX 6000", "A6000", "Ada", "PRO 6000")
     )
+
+
+@pytest.mark.parametrize(("name", "choice"), [("Blackwell", "sm_100"), ("ampere", "sm_86")])
+def test_an_architecture_of_several_chips_is_ambiguous(cli, name, choice):
+    ran = cli("predict", "--cuda", "12.8", "--arch-list", "12.0", "--gpu", name, "--check")
+    assert (ran.code, choice in ran.err) == (2, True)
 
 
 def test_with_no_gpu_named_it_answers_for_this_machine_or_else_each_generation(cli, gpus):

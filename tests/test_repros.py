@@ -157,6 +157,30 @@ def test_each_verdict_in_a_users_own_repro(cli, project, faulty, trigger, contro
     assert (ran.json["verdict"], ran.code) == (verdict, code)
 
 
+@pytest.mark.parametrize(
+    ("status", "flags", "verdict", "code"),
+    [
+        (1, [], "reproduced", 0),
+        (0, [], "not-reproduced", 1),
+        (0, ["--expect-fixed"], "not-reproduced", 0),
+    ],
+)
+def test_a_plain_command_passes_by_its_exit_status(
+    cli, project, faulty, status, flags, verdict, code
+):
+    project(
+        f"""
+        {{version: 1, title: t, class: cpu-isa, cause: c, fix: f, levels: [{{
+          level: mechanism, signature: Illegal instruction,
+          trigger: {{engine: faulty, command: [sh, -c, "echo Illegal instruction; exit {status}"]}},
+          control: {{engine: faulty, command: ["true"]}}}}]}}
+    """,
+        "repros/issue-7/repro.yaml",
+    )
+    ran = cli("repro", "7", "--runtime", "host", "--json", *flags)
+    assert (ran.json["verdict"], ran.code) == (verdict, code)
+
+
 def test_an_unknown_repro_gets_a_hint(cli, project):
     ran = cli("repro", "635")
     assert ran.code == 2

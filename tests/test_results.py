@@ -257,3 +257,8 @@ def test_any_text_stays_text_in_markdown(value):
         assert {child.type for child in shown} <= {"text", "code_inline"}
         assert "".join(child.content for child in shown) == f"x {flat} x"
     assert [token.type for token in parser.parse(block(value))] == ["fence"]
+
+
+def test_control_bytes_of_a_log_stay_out_of_the_markdown():
+    assert (text("a\x00b"), code("a\x01b")) == ("ab", "`ab`")
+    assert block("a\x00\rb") == "```text\na\nb\n```"

@@ -222,3 +222,21 @@ def test_a_pass_goes_stale_when_its_model_or_launch_changes(cli, faulty, file, o
     cli("report", "--html", "site")
     [cell] = json.loads(Path("site/matrix.json").read_text())["cells"]
     assert (cell["status"], cell["stale"]) == (status, status != "pass")
+
+
+@pytest.mark.parametrize(
+    ("reports", "said"),
+    [
+        ([], "printed no GGUF_MATRIX line"),
+        (["false", "true"], "sum: false"),
+        (["true", "false"], "sum: false"),
+    ],
+)
+def test_a_probe_passes_only_if_it_reports_and_every_report_passes(cli, project, reports, said):
+    project('{version: 1, models: {taken: false}, builds: {own: {releases: [{version: 1}]}},\n'
+            ' run: {probe: {command: [cat, "{{ recipe }}/said"]}}}', "images/own/recipe.yaml")  # fmt: skip
+    line = 'GGUF_MATRIX {"checks": [{"name": "sum", "passed": %s, "detail": "%s"}]}\n'
+    project("".join(line % (passed, passed) for passed in reports), "images/own/said")
+    project("matrix: {engine: own}")
+    result = cli("run", "--runtime", "host", "--json").result
+    assert (result["status"], said in result["summary"]) == ("fail", True)

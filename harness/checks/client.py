@@ -27,6 +27,7 @@ class Refused(CheckFailed):
 class EngineClient:
     def __init__(self, process: Process, timeout: float) -> None:
         self.process, self.timeout = process, timeout
+        self._last_status: int | None = None
         self.session = requests.Session()
         self.session.trust_env = False  # loopback never goes through a proxy
         # A server may close a kept connection as it is reused, which would look like a crash.
@@ -44,12 +45,14 @@ class EngineClient:
             try:
                 waiting(self._is_ready, path)
             except RetryError:
-                raise CheckFailed(hang, "hang") from None
+                answer = f", and answered {self._last_status}" if self._last_status else ""
+                raise CheckFailed(hang + answer, "hang") from None
 
     def _is_ready(self, path: str) -> bool:
         try:
             url = self.process.url + path
             with self.session.get(url, timeout=2, stream=True, allow_redirects=False) as reply:
+                self._last_status = reply.status_code
                 if reply.status_code == 200:
                     return True
         except requests.RequestException:

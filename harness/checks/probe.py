@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from harness import interrupts
 from harness.checks.outcome import CheckFailed, Outcome
+from harness.recipes.schema import Probe
 from harness.runtimes.gpus import Gpu
 from harness.runtimes.protocol import Exit, Process
 
@@ -32,12 +33,12 @@ def wait_for_exit(process: Process, timeout: float) -> Exit | None:
     return ended
 
 
-def check_probe(process: Process, timeout: float, gpu: Gpu | None) -> Outcome:
+def check_probe(process: Process, probe: Probe, timeout: float, gpu: Gpu | None) -> Outcome:
     ended = wait_for_exit(process, timeout)
     outcome = Outcome(log=process.log())
     name = "probe"
     try:
-        report = _report(outcome.log, ended, timeout)
+        report = _report(outcome.log, ended, timeout, probe.reports or gpu is not None)
         outcome.jit = report.jit
         for comparison in report.checks:
             name = comparison.name
@@ -54,16 +55,27 @@ def check_probe(process: Process, timeout: float, gpu: Gpu | None) -> Outcome:
     return outcome
 
 
-def _report(log: str, ended: Exit | None, timeout: float) -> _Report:
+def _report(log: str, ended: Exit | None, timeout: float, required: bool) -> _Report:
     if ended is None:
         raise CheckFailed(f"the check did not finish within {timeout:g} s", "hang")
-    lines = _REPORT_LINE.findall(log)
-    if ended.code != 0 or not lines:
+    if ended.code != 0:
         raise CheckFailed("the check did not finish")
+    reports = [_parsed(line) for line in _REPORT_LINE.findall(log)]
+    if not reports and required:
+        raise CheckFailed("the check printed no GGUF_MATRIX line")
+    checks = [check for report in reports for check in report.checks]
+    return _Report(
+        checks=checks or [_Comparison(name="command", passed=True, detail="exited 0")],
+        gpu=next((report.gpu for report in reports if report.gpu), None),
+        jit=max((report.jit for report in reports if report.jit is not None), default=None),
+    )
+
+
+def _parsed(line: str) -> _Report:
     try:
-        return _Report.model_validate_json(lines[-1])
+        return _Report.model_validate_json(line)
     except ValidationError:
-        raise CheckFailed(f"the check's report is malformed: {lines[-1][:200]}") from None
+        raise CheckFailed(f"the check's report is malformed: {line[:200]}") from None
 
 
 def _bare(uuid: str) -> str:

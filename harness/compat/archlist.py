@@ -50,7 +50,10 @@ _GENERATIONS = {
     "blackwell": "10.0;12.0+PTX",
     "rubin": "10.7+PTX",
 }
-_MACHINE_DEPENDENT = {"native", "auto", "all", "all-major", "common", "off"}
+_UNSPECIFIC = {
+    **dict.fromkeys(("native", "auto"), "build machine"),
+    **dict.fromkeys(("all", "all-major", "common", "off"), "toolkit and the build system"),
+}
 _ENTRY = re.compile(
     r"(?P<kind>sm|compute)?[_-]?(?:(?P<dotted>\d{1,2}\.\d)|(?P<plain>[3-9]\d|[12]\d\d))"
     r"(?P<suffix>[af]?)(?P<tail>\+ptx|-real|-virtual)?",
@@ -142,8 +145,10 @@ def _read_entry(word: str, whole: str) -> list[Target]:
 
 
 def _mend(word: str, whole: str) -> str:
-    if word in _MACHINE_DEPENDENT:
-        return f"'{word}' depends on the build machine. Name the archs, such as '8.6;9.0+PTX'."
+    if word in _UNSPECIFIC:
+        return (
+            f"'{word}' depends on the {_UNSPECIFIC[word]}. Name the archs, such as '8.6;9.0+PTX'."
+        )
     if word.isdecimal() and (comma := re.search(rf"(?<![\d.]){word},(\d)(?![\d.])", whole)):
         return f"'{comma[0]}' has a decimal comma. Write '{word}.{comma[1]}'."
     if word.isdecimal() and len(word) <= 2:

@@ -25,8 +25,13 @@ def driver_objections(profile: BuildProfile, card: Card, driver: str | None) -> 
         yield Answer("fails", reason, "driver-too-old", f"Update the driver to {first} or newer.")
     floor = facts.major_floor(profile.cuda)
     if floor and not driver_reaches(driver, floor):
-        own = facts.toolkit_of_driver(driver)
-        other = f", or use CUDA {own.version}" if own else ""
+        usable = [
+            kit.version
+            for kit in facts.toolkits().values()
+            if branch(kit.driver) <= branch(driver)
+            and driver_reaches(driver, facts.major_floor(kit.version) or "0")
+        ]
+        other = f", or use CUDA {usable[-1]}" if usable else ""
         reason = f"Programs of CUDA {numbers(profile.cuda)[0]} need driver {floor} or newer."
         yield Answer(
             "fails", reason, "driver-too-old", f"Update the driver to {floor} or newer{other}."

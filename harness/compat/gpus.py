@@ -17,6 +17,7 @@ _CAPABILITY = re.compile(
 _DECORATION = re.compile(
     r"nvidia|geforce|generation|(?<![a-z\d])\d{1,3} ?gi?b?\b|\bsxm\d?|\bhbm\w*|\bpci-?e|\b3e\b"
 )
+_COUNT = re.compile(r"^\d{1,2} ?[x×*] ?|(?<![a-z]) ?[x×*] ?\d{1,2}$")
 _OTHER_MAKERS = {"amd", "radeon", "rx", "apple", "intel", "arc"}
 _CONSUMER = re.compile(r"^(?:GT|MX|RTX \d0[5-9]0|TITAN)")
 
@@ -69,9 +70,29 @@ def candidates(name: str) -> tuple[Card, ...]:
     if match := _CAPABILITY.fullmatch(name.strip().lower()):
         arch = Arch(int(match[1].replace(".", "")))
         return (Card(f"sm_{arch.compact}", arch),)
-    words = _words(name)
+    words = _words(_COUNT.sub("", name.strip().lower())) - {"lovelace"}
     if words & _OTHER_MAKERS:
         return ()
+    architectures = facts.table("gpus")["architectures"]
+    chips = [parse_target(cc).arch for word in words for cc in architectures.get(word, ())]
+    if not chips:
+        return _named(words)
+    if len(words) == 1:
+        return tuple(Card(f"sm_{arch.compact}", arch) for arch in sorted(chips))
+    # The architecture is surer than the model: people say "A6000 Ada" for the RTX 6000 Ada.
+    renamed = frozenset(re.sub(r"^a(?=\d{4})", "", word) for word in words)
+    fitting = (
+        tuple(card for card in _named(spelt) if card.capability in chips or _is_jetson(card))
+        for spelt in (words, renamed)
+    )
+    return next(filter(None, fitting), ())
+
+
+def _is_jetson(card: Card) -> bool:
+    return card.capability is not None and facts.is_integrated(card.capability)
+
+
+def _named(words: frozenset[str]) -> tuple[Card, ...]:
     if named := [entry for entry in _entries() if entry.required <= words]:
         # "4070 Ti" also names the 4070, so drop whatever a fuller match contains.
         fullest = [e for e in named if not any(e.required < other.required for other in named)]

@@ -134,14 +134,17 @@ class _Case:
         own = facts.toolkit_of_driver(self.driver)
         first = facts.toolkit_of_ptx(entry.ptx_version)
         if own and numbers(entry.ptx_version) <= numbers(own.ptx):
-            return None
+            return self.shared_ptx_version(own)
         if first is None and branch(self.driver) > branch(facts.newest_toolkit().driver):
             return Answer("unknown", f"PTX {entry.ptx_version} is newer than the tables.")
         if own is None and numbers(entry.ptx_version) < numbers(
             next(iter(facts.toolkits().values())).ptx
         ):
             return Answer("unknown", f"The tables do not say which PTX driver {self.driver} takes.")
-        limit = f"takes up to {own.ptx}" if own else "is older than that"
+        highest = facts.table("cuda")["lone_branches"].get(
+            str(branch(self.driver)), own and own.ptx
+        )
+        limit = f"takes up to {highest}" if highest else "is older than that"
         reason = (
             f"The GPU needs the build's PTX {entry.ptx_version}, and driver {self.driver} {limit}."
         )
@@ -152,6 +155,21 @@ class _Case:
         )
         add = self.add_arch(f", or {update}")
         return Answer("fails", reason, "ptx-too-new", add or f"{update.capitalize()}.")
+
+    def shared_ptx_version(self, drivers_own: facts.Toolkit) -> Answer | None:
+        built = facts.toolkits().get(self.profile.cuda)
+        if (
+            built is None
+            or built.ptx != drivers_own.ptx
+            or numbers(built.version) <= numbers(drivers_own.version)
+        ):
+            return None
+        reason = (
+            f"CUDA {drivers_own.version} and {built.version} share PTX {built.ptx}, and the tables "
+            f"do not say whether driver {self.driver} takes the later one's."
+        )
+        update = f"update the driver to {branch(built.driver)} or newer"
+        return Answer("unknown", reason, fix=self.add_arch(f", or {update}"))
 
     def below_floor(self, entry: DeviceCode) -> Answer | None:
         engine = self.profile.engine

@@ -17,7 +17,7 @@ from harness.matrix.schema import Axes, Block, Expectation, MatrixFile
 from harness.models.spec import ModelSpec
 from harness.recipes.catalog import Catalog, Recipe
 from harness.recipes.image import Checkout, Image, image_for
-from harness.recipes.variant import Variant, resolve_variant
+from harness.recipes.variant import ONLY_WITH_CUDA, Variant, resolve_variant
 from harness.validation import as_list, validate
 
 MAX_CELLS = 100_000
@@ -178,9 +178,15 @@ class _Expansion:
             models: list[Model | None] = [*(named or self.models.values())]
             models = models if recipe.spec.models.taken else [None]
             self.count(location, math.prod(map(len, taken.values())) * len(models))
+            on_gpu = False
             for combination in itertools.product(*taken.values()):
                 built = self.build(location, recipe, dict(zip(taken, combination, strict=True)))
+                on_gpu |= built.variant.uses_gpu
                 yield from ((built, model) for model in models)
+            for axis in () if on_gpu else sorted(ONLY_WITH_CUDA & taken.keys()):
+                if any(taken[axis]):
+                    mend = "Name a toolkit, such as 'cuda: 12.8'."
+                    self.warn((*location, axis), f"'{axis}' is ignored by a CPU build. {mend}")
 
     def count(self, location: Location, more: int) -> None:
         self.combinations += more

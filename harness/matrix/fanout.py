@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from harness.compat.gpus import gpu_slug
 from harness.errors import InputError
 from harness.matrix.cell import ListedGpu, Plan
+from harness.naming import digest
 
 GITHUB_JOB_LIMIT = 256
 
@@ -51,7 +52,7 @@ def github_matrices(
     plan: Plan, selectors: Sequence[str], repros: Sequence[str]
 ) -> dict[str, object]:
     """Return include-only matrices, each with a flag, because GitHub refuses an empty one."""
-    runners = list({_key(gpu): gpu for gpu in plan.gpus if gpu.runner}.values())
+    runners = {_key(gpu): gpu for gpu in plan.gpus if gpu.runner}.values()
     if len(runners) * max(1, len(repros)) > GITHUB_JOB_LIMIT:
         raise InputError(
             f"{len(runners)} runners need over {GITHUB_JOB_LIMIT} jobs. Split the matrix file."
@@ -82,7 +83,8 @@ def github_matrices(
 
 
 def _key(gpu: ListedGpu) -> str:
-    return gpu_slug(gpu.card.name, gpu.driver)
+    """Two runners may hold the same GPU, and their artifacts need different names."""
+    return f"{gpu_slug(gpu.card.name, gpu.driver)}-{digest(sorted(gpu.runner), length=4)}"
 
 
 def _on(gpu: ListedGpu, name: str, results: str) -> dict[str, object]:

@@ -13,7 +13,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from harness.files import write_atomically
 from harness.locations import helper
 from harness.recipes.image import BUILD_HELPERS, Image
-from harness.recipes.source import source_files
+from harness.recipes.source import leads_outside, source_files
 
 DEFAULT_BASE = "python:3.12-slim-bookworm"
 REPOSITORY = "gguf-matrix"
@@ -62,13 +62,14 @@ def write_build_files(image: Image, folder: Path) -> None:
 
 def copy_checkout(image: Image, destination: Path) -> None:
     assert image.checkout is not None and image.checkout.folder is not None
-    root = image.checkout.folder
+    root, fetched = image.checkout.folder, image.checkout.origin.ref is not None
     # Listed first, because the destination may lie inside the checkout.
-    names = list(source_files(root, image.omit, everything=image.checkout.origin.ref is not None))
+    names = list(source_files(root, image.omit, everything=fetched))
     destination.mkdir(parents=True, exist_ok=True)
     for name in names:
         (destination / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(root / name, destination / name, follow_symlinks=False)
+        followed = not fetched and leads_outside(root, name)
+        shutil.copy2(root / name, destination / name, follow_symlinks=followed)
 
 
 def bake_file(images: Iterable[Image]) -> str:

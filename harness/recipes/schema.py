@@ -36,6 +36,12 @@ def _variable_name(text: str) -> str:
     return text
 
 
+def _url_path(text: str) -> str:
+    if not text.startswith("/"):
+        raise InputError(f"'{text}' must be a path that starts with '/', such as /health.")
+    return text
+
+
 def _arch_list(text: str) -> str:
     return str(ArchList.parse(text))
 
@@ -57,6 +63,7 @@ def _readable_defaults(defaults: dict[str, str]) -> dict[str, str]:
 Pattern = Annotated[str, AfterValidator(_regular_expression)]
 RelativePath = Annotated[str, AfterValidator(_inside_folder)]
 Name = Annotated[str, AfterValidator(_variable_name)]
+UrlPath = Annotated[Line, AfterValidator(_url_path)]
 HiddenFolder = Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Python = Annotated[str, AfterValidator(parse_python)]
@@ -128,13 +135,13 @@ class BuildMethod(Section):
 
 
 class SetupRequest(Section):
-    post: Line
+    post: UrlPath
     body: JsonValue = {}
 
 
 class Server(Section):
     command: Annotated[list[str], Field(min_length=1)]
-    ready: Line
+    ready: UrlPath
     setup: list[SetupRequest] = []
     routes: Annotated[list[Route], Field(min_length=1)]
     model_name: Line = "model"
@@ -145,6 +152,7 @@ class Server(Section):
 
 class Probe(Section):
     command: Annotated[list[str], Field(min_length=1)]
+    reports: bool = True  # if not, exit 0 is enough on a CPU
 
 
 class Launch(Section):

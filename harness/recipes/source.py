@@ -72,17 +72,28 @@ def source_files(root: Path, omit: tuple[str, ...], everything: bool = False) ->
             lines = rules.read_text(errors="replace").splitlines()
             ignores = [*ignores, (folder, GitIgnoreSpec.from_lines(lines))]
         for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
-            path, is_folder = folder / entry.name, entry.is_dir(follow_symlinks=False)
+            path = folder / entry.name
+            followed = not everything and entry.is_symlink() and leads_outside(root, path)
+            is_folder = entry.is_dir(follow_symlinks=followed)
             if entry.name == ".git" or str(path) in omit:
                 continue
             if _ignored(path, is_folder, ignores) and not _tracked(path, is_folder, index):
                 continue
             if is_folder:
                 yield from walk(path, ignores)
-            elif entry.is_file() or entry.is_symlink():
+            elif entry.is_file() or (entry.is_symlink() and not followed):
                 yield path
 
     return walk(Path(), [])
+
+
+def leads_outside(root: Path, name: Path) -> bool:
+    """Such a link counts as what it points to, or an edit there would go unseen."""
+    if not ((path := root / name).is_symlink() and path.exists()):
+        return False
+    target = path.resolve()
+    loops = any((root / parent).resolve().is_relative_to(target) for parent in name.parents)
+    return not loops and not target.is_relative_to(root.resolve())
 
 
 def _ignored(path: Path, is_folder: bool, ignores: list[tuple[Path, "GitIgnoreSpec"]]) -> bool:
@@ -109,7 +120,8 @@ def _git_index(root: Path) -> bytes:
 
 
 def checkout_digest(root: Path, omit: tuple[str, ...]) -> str:
-    def content(path: Path) -> str:
-        return str(path.readlink()) if path.is_symlink() else sha256_of(path)
+    def content(name: Path) -> str:
+        is_link = (path := root / name).is_symlink() and not leads_outside(root, name)
+        return str(path.readlink()) if is_link else sha256_of(path)
 
-    return digest([(str(name), content(root / name)) for name in source_files(root, omit)])
+    return digest([(str(name), content(name)) for name in source_files(root, omit)])

@@ -21,7 +21,7 @@ DEFAULT_GCC = 13
 DEFAULT_CPU_ISA = "avx2"
 DEFAULT_ARCH_LIST = "7.5;8.0;8.6;8.9;9.0+PTX"
 _ALWAYS_TAKEN = {"engine", "version", "cuda", "base"}
-_ONLY_WITH_CUDA = {"arch_list", "toolkit"}
+ONLY_WITH_CUDA = {"arch_list", "toolkit"}
 _TOOLKIT_IMAGE = re.compile(r"nvidia/cuda:.*devel|nvcr\.io/nvidia/pytorch:")
 
 
@@ -104,9 +104,7 @@ def resolve_variant(recipe: Recipe, given: Mapping[str, Any]) -> Variant:
     chosen = {
         axis: value
         for axis, value in given.items()
-        if value is not None
-        and axis in recipe.axes
-        and (cuda != CPU or axis not in _ONLY_WITH_CUDA)
+        if value is not None and axis in recipe.axes and (cuda != CPU or axis not in ONLY_WITH_CUDA)
     }
     name, unavailable = _pick_method(recipe, chosen, cuda)
     method = recipe.spec.builds[name]

@@ -4,12 +4,16 @@ import re
 from collections.abc import Iterable, Sequence
 
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ACTIVE = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=\bwww)\.")
 
 
 def text(value: object) -> str:
-    flat = " ".join(str(value).split())
-    return _ACTIVE.sub(r"\\\g<0>", flat.translate(_ENTITIES))
+    return _ACTIVE.sub(r"\\\g<0>", _flat(str(value)).translate(_ENTITIES))
+
+
+def _flat(value: str) -> str:
+    return _CONTROL.sub("", " ".join(value.split()))
 
 
 def _fence(value: str, least: int) -> str:
@@ -18,13 +22,14 @@ def _fence(value: str, least: int) -> str:
 
 def code(value: str) -> str:
     """A code span. One that holds markup is escaped text instead, which no renderer misreads."""
-    flat = " ".join(value.split())
+    flat = _flat(value)
     if re.search(r"[<>|`]", flat):
         return f"<code>{text(flat)}</code>"
     return f"`{flat}`" if flat else ""
 
 
 def block(value: str, language: str = "text") -> str:
+    value = _CONTROL.sub("", re.sub("\r\n?", "\n", value))
     fence = _fence(value, 3)
     return f"{fence}{language}\n{value.rstrip()}\n{fence}"
 

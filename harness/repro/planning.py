@@ -175,7 +175,11 @@ class _Planner:
             "env": launch.env | case.env,
             "hide_folders": case.hide_folders or launch.hide_folders,
         }
-        changes |= {"probe": Probe(command=case.command), "server": None} if case.command else {}
+        changes |= (
+            {"probe": Probe(command=case.command, reports=False), "server": None}
+            if case.command
+            else {}
+        )
         return Cell(
             variant,
             image_for(variant),

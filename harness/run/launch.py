@@ -92,7 +92,8 @@ class CellLaunch:
     def _check(self, process: Process, before: GpuUsage, started: float) -> Outcome:
         launch, gpu = self.cell.launch, self.gpu
         if launch.server is None:
-            return check_probe(process, self.cell.timeout, gpu)
+            assert launch.probe is not None
+            return check_probe(process, launch.probe, self.cell.timeout, gpu)
         if self.model is None or self.cell.model is None:
             raise HarnessError("a server is checked with a model, and this recipe takes none.")
 

@@ -36,6 +36,9 @@ toolkits:
   "13.4": {ptx: "9.4", targets: F, gcc: 16, driver: 615.71.09}
   "13.5": {ptx: "9.5", targets: F, gcc: 16, driver: 620.70.06}
 
+# The highest PTX of driver branches that came with no toolkit. Unverified; no toolkit emits it.
+lone_branches: {"565": "8.6"}
+
 # Where conda-forge's nvcc takes an older gcc than NVIDIA's. Source: cuda-nvcc-impl's constraints.
 conda_gcc: {"12.4": 12}
 

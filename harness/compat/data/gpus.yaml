@@ -46,6 +46,17 @@ cards:
            (RTX) PRO 6000 (Blackwell)]
   "12.1": [GB10, DGX Spark]
 
+# An architecture's name alone stands for any of its desktop and data-centre chips.
+architectures:
+  maxwell: ["5.0", "5.2"]
+  pascal: ["6.0", "6.1"]
+  volta: ["7.0"]
+  turing: ["7.5"]
+  ampere: ["8.0", "8.6"]
+  ada: ["8.9"]
+  hopper: ["9.0"]
+  blackwell: ["10.0", "10.3", "12.0", "12.1"]
+
 # One card for each common generation, with a driver of a branch that supports it.
 generations:
   - {name: GTX 1080, driver: 535.104.05}
