@@ -56,11 +56,21 @@ MESSAGES = {
     "context-overflow": [
         "Input prompt (900 tokens) is too long and exceeds limit of 512",
         "RuntimeError: llama_decode returned 1",
+        "request (900 tokens) exceeds context size (512 tokens)",
         "llama.py\nValueError: could not broadcast input array from shape (8,) into shape (0,)",
     ],
-    "numa": ["numa_sched_setaffinity_v2_int() failed: Invalid argument"],
-    "model-unsupported": ["ValueError: GGUF model with architecture tiny is not supported yet."],
+    "numa": [
+        "numa_sched_setaffinity_v2_int() failed: Invalid argument",
+        "numa_migrate_pages failed. errno: 1",
+    ],
+    "model-unsupported": [
+        "ValueError: GGUF model with architecture tiny is not supported yet.",
+        "invalid magic number 67676a74",
+        "invalid magic characters: 'tjgg'",
+    ],
     "model-corrupt": [
+        "invalid magic characters: '<!DO'",
+        "error loading model: invalid split file: a.gguf",
         IN_THE_LOADER + "    assert f.read(4) == b'GGUF'\nAssertionError",
         "UserWarning: Version 1936876918 has never been tested, might not work",
         IN_THE_LOADER + "struct.error: unpack requires a buffer of 4 bytes",
@@ -79,6 +89,7 @@ COMPLAINTS = {
         "It answers, with no error, but isn't using my GPU.",
         "模型能回答，但是没有用到显卡。",
         "Why is the GPU not being used?",
+        "推理时只使用了cpu",
         "Replies are slow, with 0% GPU usage.",
         "The server does inference on CPU.",
         "生成时 GPU 利用率一直为 0",
@@ -89,7 +100,10 @@ COMPLAINTS = {
     "gpu-oom": ["加载到一半就显存不足了"],
     "host-oom": ["The machine ran out of RAM.", "The pod is OOM killed.", "加载时爆内存了"],
     "degenerate-output": ["Its answers are pure garbage.", "回答全是感叹号"],
-    "hang": ["After an hour the server stops responding, and the GPU is not used."],
+    "hang": [
+        "After an hour the server stops responding, and the GPU is not used.",
+        "发出请求后一直没有响应",
+    ],
     "wrong-output": ["With two slots I get wrong answers."],
     "unknown": [
         "AVX2 = 1 | BLAS = 0 |",
@@ -189,6 +203,9 @@ def test_the_engine_and_the_version_that_failed(text, engine, version):
             "GPU 0: NVIDIA GeForce RTX 4060 Laptop GPU",
             {"gpu": "NVIDIA GeForce RTX 4060 Laptop GPU"},
         ),
+        ("|   0  NVIDIA H100 80GB HBM3    On |", {"gpu": "NVIDIA H100 80GB HBM3"}),
+        ("GPU 0: NVIDIA A100 80GB PCIe", {"gpu": "NVIDIA A100 80GB PCIe"}),
+        ("NVIDIA RTX 6000 Ada Generation", {"gpu": "NVIDIA RTX 6000 Ada Generation"}),
         ("nvida 4090", {"gpu": "4090"}),
         ("RTX 6000 PRO Blackwell", {"compute_capability": "12.0"}),
         ("an RTX 3000 series card", {"gpu": None}),

@@ -318,6 +318,7 @@ signatures:
       - exceed_context_size_error
       - context size has been exceeded
       - exceeds the context length
+      - exceeds context size
       - maximum context length is
       - longer than the maximum model length
       - longer than the model's context length
@@ -363,6 +364,7 @@ signatures:
       - "mbind: operation not permitted"
       - does not support numa policy
       - numa_sched_setaffinity_v2_int() failed
+      - numa_migrate_pages failed
     strength: 1.5
 
   - class: model-unsupported
@@ -401,10 +403,17 @@ signatures:
       - unexpectedly reached end of file
       - failed to load gguf split
       - invalid split count
+      - invalid split file
       - headertoolarge
       - metadataincompletebuffer
       - not a valid gguf file
-    unless: bad magic number in
+    unless: bad magic number in|magic.{0,20}(?:6767(?:6a74|6d6c|6d66)|tjgg|lmgg|fmgg)
+  # A sound file of the formats before GGUF.
+  - class: model-unsupported
+    find: [invalid magic, bad magic]
+    line: magic.{0,20}(?:6767(?:6a74|6d6c|6d66)|tjgg|lmgg|fmgg)
+    remedy: The file is in the older GGML format. Use a GGUF of the model.
+    zh: 该文件是旧的 GGML 格式。请改用这个模型的 GGUF 文件。
   # ktransformers checks the magic with a bare assert, so only the traceback's source line shows it.
   - class: model-corrupt
     find: [assert f.read(4) == b]

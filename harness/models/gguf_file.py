@@ -56,7 +56,8 @@ def _check_start(name: str, start: bytes) -> None:
     elif text.startswith(b"version https://git-lfs"):
         problem = "is a Git LFS pointer, not a model. Run `git lfs pull` in its repository."
     elif start[:4] in (b"lmgg", b"fmgg", b"tjgg"):
-        problem = "is in the older GGML format. Use a GGUF of the model."
+        mend = "Use a GGUF of the model."
+        raise ModelError(f"{name} is in the older GGML format. {mend}", "model-unsupported")
     else:
         problem = f"is not a GGUF file: it starts with {start[:8]!r}. {_AGAIN}"
     raise ModelError(f"{name} {problem}")

@@ -32,7 +32,7 @@ _GPU_UNUSED = (
     r"gpu[ -](?:usage|utili[sz]ation|load) (?:(?:is|stays|remains|at|always|near) ){1,3}0 ?%|"
     r"(?:gpu|显卡) ?(?:利用|使用|占用)率(?:一直|始终)?[为是] ?0(?![\d.])|"
     r"(?:没有?|未|无法|不能|不)被?(?:使用|调用|用到|用上|加载到|挂载到) ?(?:gpu|显卡)|"
-    r"(?:只|仅)(?:能|会)?(?:使?用|在|以) ?cpu|回退到? ?cpu"
+    r"(?:只|仅)(?:能|会)?(?:使?用了?|在|以) ?cpu|回退到? ?cpu"
 )
 # The likelier explanation first. A crash in the report outranks all of these.
 _SAID: dict[FailureClass, str] = {
@@ -41,7 +41,7 @@ _SAID: dict[FailureClass, str] = {
     "host-oom": r"(?:runs?|ran|running) out of (?:system )?ram\b|"
     r"killed (?:while|during|when) load|\boom killed|内存(?:不足|耗尽|溢出)|爆内存",
     "hang": r"\bhangs\b|\b(?:to|will) hang\b|\bhanging\b|\bfreezes\b|stuck (?:at|on|forever)|"
-    r"stop(?:s|ped) responding|becomes unresponsive|卡住|卡死",
+    r"stop(?:s|ped) responding|becomes unresponsive|卡住|卡死|一直(?:无法返回|没有?|无)响应",
     "wrong-output": r"(?:wrong|incorrect) (?:output|answer)s?\b(?! (?:format|shape|size|dim))|"
     r"答非所问",
 }

@@ -15,7 +15,7 @@ _NAME = re.compile(
     r"Jetson(?: AGX)?|CMP)[ -]?){0,3})"
     r"(?P<model>[A-Z]{0,2}\d{1,4}(?:HX|[SGD])?|TITAN(?: (?:RTX|Xp|X|V)\b)?|Orin(?: Nano)?)"
     r"(?P<edition>(?:[ -]?(?:Ti|SUPER|Ada|SFF|PRO|Blackwell|D)(?![a-z])){0,3})"
-    r"(?-i:(?: Generation)? Laptop GPU)?"
+    r"(?-i:(?: Generation)?(?: Laptop GPU)?(?:(?: \d\dGB)? (?:PCIe|HBM3e?|NVL))?)"
     r"(?:-(?:SXM\d?|PCIE|\d{2}GB?|3e|100)){0,2})(?![A-WYZa-wyz0-9_]|\.\d|[-/]\w)",
     re.IGNORECASE,
 )
