@@ -82,6 +82,8 @@ def read_environment(text: str) -> Environment:
             rf"already satisfied: torch(?![\w-])[^\n]{{0,300}}?\({_TORCH}",
             rf"(?<![a-z\d_/.-])(?:py)?torch(?:\.__version__)?{LINKING_WORDS}{_TORCH}",
             rf"(?<![\w.-])torch-{_TORCH}",
+            # Printed on its own, only torch's version looks like this.
+            r"(?:^|torch\.version: )\W{0,3}(2\.\d{1,2}\.\d)(?=\+cu\d{3}\W{0,3}$)",
         ),
         torch_cuda=settled(
             text, r"torch\D{1,40}\d\.\d{1,2}\.\d\+cu(\d{3})", clean=lambda n: f"{n[:2]}.{n[2]}"

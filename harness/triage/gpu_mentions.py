@@ -8,7 +8,8 @@ from harness.compat.gpus import candidates
 # A processor and a card, as in "13900k+4090".
 _AFTER_A_CPU = r"(?<=\d{4}[A-Za-z]\+)"
 _NAME = re.compile(
-    rf"(?:(?<![A-Za-z0-9_./=@+-])|(?P<paired>{_AFTER_A_CPU})(?=\d0[5-9]0))"
+    r"(?:(?<![A-Za-z0-9_./=@+-])|(?<=gpu=)|(?<=gpu==)|"
+    rf"(?P<paired>{_AFTER_A_CPU})(?=\d0[5-9]0))"
     r"(?P<count>\d{1,2} ?[x*×] ?)?"
     r"(?P<name>(?P<vendor>NVIDIA[ -]|NVID[AE]{1,2} |(?:NV|NVIDIA|GPU)(?=\d{4}))?"
     r"(?P<line>(?:(?:GeForce|Tesla|Quadro|RTX|GTX|GT(?= ?\d{3})|PRO|"
