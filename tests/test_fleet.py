@@ -8,11 +8,14 @@ from pathlib import Path
 import pytest
 import requests
 import yaml
-from support import ROOT, conda_tool, free_port, need, wait_until
+from support import ROOT, conda_tool, free_port, need, result_for, wait_until
 
+from harness.matrix.expand import load_plan
 from harness.matrix.fanout import CiJob
 from harness.project.starter import workflows
 from harness.recipes.dockerfile import reference
+from harness.results.store import Store
+from harness.runtimes.machine import own_cpu
 
 WORKFLOWS = {
     file.name: yaml.safe_load(file.read_text()) for file in ROOT.glob(".github/workflows/*.yml")
@@ -202,3 +205,20 @@ def test_the_workflows_own_commands_as_separate_workers(
     ]
     assert {cell["status"] for cell in published if cell["status"] != "pass"} == {"not-run"}
     assert "# Support matrix" in Path("summary.md").read_text()
+
+
+def test_a_build_that_stops_compiling_is_a_regression_on_the_runner(cli, project, docker_client):
+    project("{version: 1, models: {taken: false}, run: {probe: {command: ['true'], reports: false}},\n"
+            " builds: {own: {releases: [{version: 1}], script: build.sh, compiler: false}}}", "images/own/recipe.yaml")  # fmt: skip
+    project("echo 'a.c:1: error: broken'; exit 1", "images/own/build.sh")
+    [cell] = load_plan(project("matrix: {engine: own}")).cells
+    Store(Path("old")).save(result_for(cell, runtime="docker", cpu_level=own_cpu().level))
+    assert cli("build", "--runtime", "docker", "--export", "handover").code == 1
+    assert "*unbuildable*" in Path("reports/README.md").read_text()
+    ran = cli("run", "--runtime", "docker", "--import", "handover", "--reports", "new", "--json")
+    assert (ran.code, ran.result["evidence"], "Building" in ran.err) == (
+        1,
+        "a.c:1: error: broken",
+        False,
+    )
+    assert cli("diff", "old", "new").code == 1

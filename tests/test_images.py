@@ -152,6 +152,9 @@ def test_a_git_ref_is_built_at_its_commit_and_again_when_it_moves(cli, project, 
     git(own_engine, "add", ".")
     git(own_engine, "commit", "-qm", "one")
     first = git(own_engine, "rev-parse", "--short", "HEAD")
+    project("matrix: {engine: own, source: code@main}")
+    cli("run", "--runtime", "host")
+    assert f"**pass**<br><sub>at {first[:7]}</sub>" in Path("reports/README.md").read_text()
     project("-two", "code/word")
     project("matrix: {engine: own, source: code@main}")
     assert said(cli("run", "--runtime", "host", "--json")) == "hello-one"

@@ -207,7 +207,10 @@ def test_a_wheel_a_folder_and_an_archive_hold_what_their_files_do(cli, uneven, t
     (folder / "lib.so.1").write_bytes(uneven.read_bytes())
     (folder / "lib.so").symlink_to("lib.so.1")
     nvcc("12.4", uneven.parent, "-lib", "wide.o", "narrow.o", "-o", tmp_path / "lib.a")
-    for path in (wheel, folder.parent, tmp_path / "lib.a"):
+    (links := tmp_path / "links").mkdir()
+    for name, target in {"once": folder, "twice": folder, "up": tmp_path}.items():
+        (links / name).symlink_to(target)
+    for path in (wheel, folder.parent, links, tmp_path / "lib.a"):
         assert cli("inspect", path, "--json").json["device_code"] == expected
     assert not list(tmp_path.parent.parent.glob("escaped.so"))
 

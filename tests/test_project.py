@@ -209,6 +209,18 @@ def test_a_bundle_runs_with_a_bare_python_and_merge_takes_its_results(cli, proje
     )
 
 
+@pytest.mark.parametrize("spec", ["python=3.10", "python==3.10.*"])
+def test_a_bundle_never_swaps_the_python_that_a_recipe_pins(cli, project, spec):
+    build = f"{{releases: [{{version: 1}}], conda: ['{spec}'], pip: [six]}}"
+    project(
+        f"{{version: 1, builds: {{own: {build}}}, run: {{probe: {{command: [x]}}}}}}",
+        "images/own/recipe.yaml",
+    )
+    [image] = load_plan(project("matrix: {engine: own}")).images
+    ran = cli("bundle", "--python", "3.12")
+    assert (ran.code, "needs Python 3.10" in ran.err, "pip" in image.packages) == (2, True, True)
+
+
 def test_a_bundle_cannot_write_outside_its_folder(tmp_path):
     with zipfile.ZipFile(tmp_path / "bad.pyz", "w") as bundle:
         add_launcher(bundle)

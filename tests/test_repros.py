@@ -181,6 +181,28 @@ def test_a_plain_command_passes_by_its_exit_status(
     assert (ran.json["verdict"], ran.code) == (verdict, code)
 
 
+def test_a_page_follows_an_edited_repro_and_says_when_it_keeps_a_stronger_outcome(
+    cli, project, faulty
+):
+    def run(said, signature):
+        project(
+            f"""
+            {{version: 1, title: t, class: numa, cause: c, fix: f, levels: [{{
+              level: mechanism, signature: {signature}, control: {{engine: faulty, command: ["true"]}},
+              trigger: {{engine: faulty, command: [sh, -c, "echo {said}; exit 1"]}}}}]}}
+        """,
+            "repros/mine/repro.yaml",
+        )
+        return cli("repro", "mine", "--runtime", "host").err, Path(
+            "reports/repro-mine.md"
+        ).read_text()
+
+    assert "❌ numa." in run("boom", "boom")[1]
+    notes, page = run("boom", "bang")
+    assert ("keeps a stronger outcome" in notes, "**reproduced**" in page) == (True, True)
+    assert "**failed-differently**" in run("other", "boom")[1]
+
+
 def test_an_unknown_repro_gets_a_hint(cli, project):
     ran = cli("repro", "635")
     assert ran.code == 2

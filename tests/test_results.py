@@ -216,6 +216,16 @@ def test_diff_lists_regressions_and_fixes_and_ignores_errors(cli, cells):
     assert (cli("diff", "old", "old").code, cli("diff", "old", "absent").code) == (0, 2)
 
 
+def test_diff_names_a_cpus_level_and_what_it_could_not_read(cli, cells):
+    on_cpu = {"gpu": None, "driver": None}
+    stored("old", result_for(cells[0], cpu_level="avx512", **on_cpu))
+    stored("new", result_for(cells[0], "fail", cpu_level="avx2", **on_cpu), result_for(cells[1]))
+    (Path("new") / result_for(cells[1]).path).write_text("{")
+    said = cli("diff", "old", "new").out
+    assert all(words in said for words in ("CPU, avx2", "CPU, avx512", "is damaged"))
+    assert len(cli("diff", "old", "new", "--json").json["damaged"]) == 1
+
+
 def test_junit(cli, cells):
     stored(
         "reports",

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import shutil
 import socket
 from pathlib import Path
@@ -240,3 +241,25 @@ def test_a_probe_passes_only_if_it_reports_and_every_report_passes(cli, project,
     project("matrix: {engine: own}")
     result = cli("run", "--runtime", "host", "--json").result
     assert (result["status"], said in result["summary"]) == ("fail", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "unchanged"),
+    [("lib/helper.py", False), ("settings.json", False), ("README.md", True), (".a.py.swp", True)],
+)
+def test_any_file_that_a_check_may_read_makes_it_run_again(cli, project, faulty, name, unchanged):
+    faulty("sound")
+    cli("run", "--runtime", "host")
+    project("{}", f"images/faulty/{name}")
+    assert cli("run", "--runtime", "host", "--json").result["unchanged"] == unchanged
+
+
+def test_a_failures_rerun_command_works_from_where_it_was_printed(
+    cli, faulty, monkeypatch, tmp_path
+):
+    matrix = faulty("wrong")
+    monkeypatch.chdir(tmp_path)
+    printed = cli("run", "-f", matrix, "--runtime", "host").out
+    change, folder, _, _, *arguments = shlex.split(printed.partition("rerun: ")[2].split("\n")[0])
+    monkeypatch.chdir(folder)
+    assert (change, cli(*arguments).code) == ("cd", 1)

@@ -20,7 +20,7 @@ from harness.files import partial_path
 from harness.matrix.cell import Cell, Model
 from harness.models.store import ModelFiles
 from harness.naming import digest
-from harness.recipes.image import Image
+from harness.recipes.image import ANY_PYTHON, Image
 from harness.recipes.source import Source
 from harness.repro.catalog import Repro
 from harness.repro.planning import ReproPlan
@@ -52,11 +52,9 @@ def pack(
     output: Path,
 ) -> Manifest:
     for cell in (*cells, *(cell for _, plan in repros for cell in plan.cells)):
-        if cell.variant.python not in (None, options.python):
+        if cell.image.python not in (None, ANY_PYTHON, options.python):
             mend = f"Pass that as --python, or set the cell's python to {options.python}."
-            raise InputError(
-                f"{cell.id} needs Python {cell.variant.python} on that machine. {mend}"
-            )
+            raise InputError(f"{cell.id} needs Python {cell.image.python} on that machine. {mend}")
         if cell.variant.base:
             raise InputError(f"{cell.id} names a base image, which needs Docker. Leave it out.")
     with scratch_folder() as stage:

@@ -7,6 +7,8 @@ from typing import Any
 
 from harness.checks.outcome import CheckFailed
 
+_BAD_ENDS = ("error", "abort", "aborted", "cancelled", "canceled", "timeout")
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -38,6 +40,8 @@ class Route:
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise CheckFailed(f"{self.path} gave a malformed reply: {content[-200:]!r}") from None
         finish = next((part.finish for part in reversed(parts) if part.finish), None)
+        if str(finish).lower() in _BAD_ENDS:
+            raise CheckFailed(f"{self.path} ended its reply with '{finish}'")
         said_done = not self.ollama and content.rstrip().endswith("[DONE]")
         if stream and finish is None and not said_done:
             raise CheckFailed(

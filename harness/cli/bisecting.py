@@ -8,6 +8,7 @@ import click
 
 from harness.cli import options
 from harness.cli.output import show, show_json, show_table
+from harness.cli.reporting import rewrite_reports
 from harness.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def bisect(
 
         bisection = Bisection(*ends, measure, values.replace(",", " ").split())
         axes, boundaries = bisection.run()
+    rewrite_reports(plan, session.store)
     steps = list(bisection.steps.values())
     if as_json:
         found = {

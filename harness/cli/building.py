@@ -58,12 +58,7 @@ def build(
         session = Session(plan.path, store, observer, runtime, use_system)
         built = session.build(chosen.cells)
         if export:
-            sound = [
-                cell
-                for cell, outcome in built
-                if not isinstance(outcome, Exception) and not outcome.failure
-            ]
-            export_images(session, sound, export, registry)
+            export_images(session, built, export, registry)
     images = [
         _build_summary(cell, outcome, session.runtime_for([], to_run=False).name)
         for cell, outcome in built

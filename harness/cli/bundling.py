@@ -71,6 +71,7 @@ def bundle(
     from harness.bundle.pack import PackOptions, pack
     from harness.cli.progress import progress
     from harness.compat.versions import numbers, parse_python
+    from harness.recipes.image import ANY_PYTHON
     from harness.run.session import Session
 
     repros = [_planned_repro(name, file, level, gpu, driver) for name in repro_names]
@@ -83,9 +84,8 @@ def bundle(
     if not every:
         raise InputError("every selected cell is set aside. `gguf-matrix plan` says why.")
     own = ".".join(map(str, sys.version_info[:2]))
-    python = parse_python(
-        python or next((c.variant.python for c in every if c.variant.python), own)
-    )
+    pinned = (cell.image.python for cell in every if cell.image.python not in (None, ANY_PYTHON))
+    python = parse_python(python or next(pinned, None) or own)
     if numbers(python) < (3, 11):
         raise InputError(f"the harness needs Python 3.11 or newer on that machine, not {python}.")
     out = out / "bundle.pyz" if out.is_dir() else out

@@ -1,6 +1,8 @@
 """How the results of cells and repros are shown."""
 
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.cli.output import count, show, show_json, show_table
@@ -20,7 +22,10 @@ def describe(result: "Result") -> str:
 
 
 def show_finished(
-    finished: Sequence["Finished"], as_json: bool, more: dict[str, object] | None = None
+    finished: Sequence["Finished"],
+    as_json: bool,
+    more: dict[str, object] | None = None,
+    project: Path = Path(),
 ) -> int:
     """Print the results of a run, and return its exit code."""
     from harness.results.expectation import exit_code
@@ -43,7 +48,7 @@ def show_finished(
     ]
     show_table(header, rows)
     for item in finished:
-        if lines := _trouble(item):
+        if lines := _trouble(item, project):
             show("\n" + "\n  ".join(lines))
     statuses = [result.status for result in results]
     tally = [
@@ -57,7 +62,7 @@ def show_finished(
     return exit_code(results)
 
 
-def _trouble(item: "Finished") -> list[str]:
+def _trouble(item: "Finished", project: Path) -> list[str]:
     result = item.result
     if result.status == "not-run" or (result.expected and not result.overflow_fault):
         return []
@@ -65,10 +70,11 @@ def _trouble(item: "Finished") -> list[str]:
         return [f"{result.cell}: no clean stop at the end of the context: {result.overflow_fault}"]
     if result.status == "pass":
         return [f"{result.cell} passed, but the matrix expects it to fail. Remove that `expect`."]
+    elsewhere = "" if project.samefile(Path()) else f"cd {shlex.quote(str(project))} && "
     details = {
         "log": result.evidence != result.summary and result.evidence,
         "remedy": result.remedy,
-        "rerun": result.rerun,
+        "rerun": result.rerun and elsewhere + result.rerun,
     }
     return [
         f"{result.cell}: {result.summary}",

@@ -114,10 +114,12 @@ def diff(old: Path, new: Path, allow_missing: bool, summary: Path | None, as_jso
     from harness.results.diff import compare
     from harness.results.record import Result
 
-    difference = compare(*(_collect([path], allow_missing).of(Result) for path in (old, new)))
-    _append_summary(summary, markdown := changes_markdown(difference))
+    before, after = (_collect([path], allow_missing) for path in (old, new))
+    difference = compare(before.of(Result), after.of(Result))
+    damaged = [*before.problems, *after.problems]
+    _append_summary(summary, markdown := changes_markdown(difference, damaged))
     if as_json:
-        show_json(changes_json(difference))
+        show_json(changes_json(difference) | {"damaged": damaged})
     else:
         show(markdown)
     return int(bool(difference.regressions))

@@ -11,7 +11,10 @@ from harness.cli.output import note, show_json, show_table
 from harness.vocabulary import LEVELS, Level
 
 if TYPE_CHECKING:
+    from harness.matrix.cell import Plan
     from harness.recipes.source import Source
+    from harness.results.repro_record import ReproResult
+    from harness.results.store import Store
 
 _BISECT_SKIP = 125
 level_option = click.option(
@@ -89,16 +92,28 @@ def repro(
     if source:
         record = record.model_copy(update={"command": f"{record.command} --source PATH|REF"})
     if record.verdict != "could-not-run":
-        from harness.run.reporting import store_repro
-
         # What a maintainer's own code does is no statement about the reported bug.
-        own = source or expect_fixed
-        store = session.store if own else options.open_store(file, reports)
-        note(f"Page: {store_repro(record, store, None if own else matrix, replace_page=bool(own))}")
+        store = None if source or expect_fixed else options.open_store(file, reports)
+        _publish(record, store, matrix, session.store.folder)
     show_repro(record, as_json)
     if skip_untestable and record.verdict in ("could-not-run", "failed-differently"):
         return _BISECT_SKIP
     return repro_exit_code(record, expect_fixed)
+
+
+def _publish(
+    record: "ReproResult", store: "Store | None", plan: "Plan | None", scratch: Path
+) -> None:
+    from harness.report.repro_page import page_name
+    from harness.run.reporting import store_repro, write_repro_page
+
+    if store:
+        shown, page = store_repro(record, store, plan), store.folder / page_name(record.repro)
+        if (shown.path, shown.date, shown.verdict) == (record.path, record.date, record.verdict):
+            note(f"Page: {page}")
+            return
+        note(f"{page} keeps a stronger outcome: {shown.verdict}, at level {shown.level}.")
+    note(f"Page: {write_repro_page(record, scratch)}")
 
 
 def _source(typed: str | None) -> "Source | None":

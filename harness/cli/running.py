@@ -77,12 +77,14 @@ def run(
         require_hardware(
             session, *((entry.gpu, entry.driver) if entry else (expect_gpu, expect_driver))
         )
-        if handover:
-            import_images(session, chosen.cells, handover)
+        failed_builds = import_images(session, chosen.cells, handover) if handover else {}
         finished = session.run(
-            chosen.cells, RunOptions(force, failed, jobs, hide_gpu, build=not handover)
+            chosen.cells,
+            RunOptions(
+                force, failed, jobs, hide_gpu, build=not handover, failed_builds=failed_builds
+            ),
         )
-    code = show_finished(finished, as_json)
+    code = show_finished(finished, as_json, project=plan.path.parent)
     if shard and not chosen.cells:  # more shards than images is no fault
         return 0
     if not as_json:

@@ -55,6 +55,15 @@ class Answer:
     failure_class: FailureClass | None = None
     fix: str | None = None
 
+    @property
+    def headline(self) -> str:
+        """The class, where that says more than the verdict."""
+        return (
+            self.failure_class
+            if self.failure_class and self.failure_class != "unknown"
+            else self.verdict
+        )
+
     def as_json(self) -> dict[str, object]:
         return {
             "verdict": self.verdict,

@@ -1,5 +1,6 @@
 """Find recipes: in the project's own images/ folder first, then among the shipped ones."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +8,14 @@ from pathlib import Path
 
 from harness.document import Document, load_document
 from harness.errors import choose
-from harness.files import decode
 from harness.locations import shipped
 from harness.naming import digest, slug
 from harness.recipes.schema import RecipeFile
 from harness.validation import validate
 
 RECIPE_FILE = "recipe.yaml"
+_NEVER_READ = re.compile(r"^(?:recipe|repro)\.yaml$|\.md$|~$|(?:^|/)(?:\.|__pycache__/)")
+_MAX_SCRIPT_BYTES = 4 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +37,16 @@ class Recipe:
 
 
 def scripts_digest(folder: Path) -> str:
-    """Changes with any script in the folder, so that a changed check runs again."""
-    scripts = sorted(
-        path for path in folder.iterdir() if path.suffix in (".py", ".sh") and path.is_file()
-    )
-    return digest([(path.name, decode(path.read_bytes())) for path in scripts])
+    """Changes with any file that a check may read, so that a changed check runs again."""
+    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    read = (name for name in files if not _NEVER_READ.search(str(name)))
+    return digest([(str(name), _content(folder / name)) for name in read])
+
+
+def _content(path: Path) -> object:
+    size = path.stat().st_size
+    # A checkout's line endings differ between machines, and a large file is data.
+    return size if size > _MAX_SCRIPT_BYTES else path.read_bytes().replace(b"\r\n", b"\n")
 
 
 def load_recipe(folder: Path) -> Recipe:

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from harness.compat import facts
+from harness.compat.versions import minor_version
 from harness.files import decode
 from harness.locations import helper
 from harness.naming import digest
@@ -14,6 +15,7 @@ from harness.recipes.templates import fill, fill_words
 from harness.recipes.variant import Variant
 
 BUILD_HELPERS = ("online.sh", "install_conda.py", "fetch_sdist.py", "compile.sh")
+ANY_PYTHON = "3"
 _BUILD_TOOLS = ("binutils", "sysroot_linux-64=2.28", "cmake>=4.0.2,<5", "ninja", "ccache")
 _TOOLKIT = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-driver-dev")
 _COMPILER_RUNTIME = ("libgcc", "libstdcxx", "libgomp")
@@ -94,7 +96,11 @@ class Image:
 
     @property
     def python(self) -> str | None:
-        return self._version_of("python")
+        """The minor version, or only the major one where the recipe leaves that open."""
+        pinned = self._version_of("python")
+        if pinned:
+            return minor_version(pinned.lstrip("="))
+        return ANY_PYTHON if "python" in self.packages else None
 
     @property
     def torch_release(self) -> str | None:
@@ -103,7 +109,7 @@ class Image:
 
     def _version_of(self, package: str) -> str | None:
         specs = (spec.partition("=") for spec in self.packages)
-        return next((version for name, _, version in specs if name == package), None)
+        return next((version for name, _, version in specs if name == package and version), None)
 
     def pinned_to(self, folder: Path, commit: str) -> "Image":
         assert self.checkout is not None
@@ -171,6 +177,8 @@ def image_for(variant: Variant, checkouts: dict[object, Checkout] | None = None)
 
 def _runtime_packages(variant: Variant, torch: str | None) -> list[str]:
     packages = [f"python={variant.python}", "pip"] if variant.python else []
+    if variant.method.uses_pip and not variant.python:
+        packages += ["python", "pip"]
     if variant.method.compiles:
         packages += _COMPILER_RUNTIME
     if torch and not variant.uses_gpu:

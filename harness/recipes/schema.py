@@ -130,6 +130,11 @@ class BuildMethod(Section):
     zstd_from: Cuda | None = None
 
     @property
+    def uses_pip(self) -> bool:
+        pinned = any(release.pip for release in self.releases)
+        return bool(self.wheel or self.pip or self.pip_no_deps or pinned)
+
+    @property
     def compiles(self) -> bool:
         return self.script is not None and self.compiler
 

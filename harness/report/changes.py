@@ -1,5 +1,7 @@
 """A difference between two sets of results, as markdown and as JSON."""
 
+from collections.abc import Sequence
+
 from harness.report.escape import code, table, text
 from harness.report.repro_page import device_of
 from harness.results.diff import Change, Difference
@@ -19,13 +21,18 @@ def _said(result: Result | None) -> str | None:
     return (result.failure_class or result.status) if result else None
 
 
-def changes_markdown(difference: Difference) -> str:
+def changes_markdown(difference: Difference, damaged: Sequence[str]) -> str:
     blocks = [f"Regressions: {len(difference.regressions)}. Fixes: {len(difference.fixes)}."]
     for name, title in _TITLES.items():
         if changes := getattr(difference, name):
             rows = map(_row, changes[:_MAX_ROWS])
             blocks += [f"## {title}", table(["Cell", "On", "Before", "After", "Evidence"], rows)]
             blocks += [f"And {len(changes) - _MAX_ROWS:,} more."] if changes[_MAX_ROWS:] else []
+    if damaged:
+        blocks += [
+            "## Left out",
+            "\n".join(f"- {text(problem)}" for problem in damaged[:_MAX_ROWS]),
+        ]
     return "\n\n".join(blocks)
 
 
@@ -41,6 +48,7 @@ def changes_json(difference: Difference) -> dict[str, object]:
             "cell": change.latest.cell,
             "gpu": change.latest.gpu,
             "driver": change.latest.driver,
+            "device": change.latest.device,
         }
         return {**where, "before": _said(change.before), "after": _said(change.after)}
 

@@ -108,7 +108,7 @@ def _forecast(square: Square) -> list[str]:
     if square.forecast is None:
         return [column_heading(square.column), marked(Label("not-run", "not run")), "", ""]
     answer = square.forecast.answer
-    label = Label("forecast", answer.failure_class or answer.verdict, square.forecast.basis)
+    label = Label("forecast", answer.headline, square.forecast.basis)
     return [
         column_heading(square.column),
         marked(label),

@@ -27,7 +27,9 @@ def strongest_of_each(records: Iterable[ReproResult]) -> list[ReproResult]:
 def device_of(result: Result | None) -> str:
     if result is None or result.basis == "inspected":
         return "no device"
-    return f"{result.gpu}, driver {result.driver}" if result.gpu else "CPU"
+    if result.gpu:
+        return f"{result.gpu}, driver {result.driver}"
+    return f"CPU, {result.cpu_level}" if result.cpu_level else "CPU"
 
 
 def overview_row(record: ReproResult) -> list[str]:

@@ -1,9 +1,12 @@
 """The words for each state of a square, shared by every kind of report."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
+from harness.matrix.cell import Cell
 from harness.report.grid import Entry, Grid, Square
+from harness.results.record import Result
 from harness.vocabulary import Basis, Status
 
 Kind = Literal["pass", "fail", "known", "surprise", "error", "stale", "forecast", "not-run"]
@@ -36,14 +39,22 @@ def entry_label(entry: Entry) -> Label:
         return Label("error", "error")
     if result.status == "pass":
         kind: Kind = "pass" if result.expected else "surprise"
-        return Label(kind, said, "" if result.expected else "unexpected", result.basis)
+        details = ["" if result.expected else "unexpected", _commit(entry.cell, result)]
+        return Label(kind, said, ", ".join(filter(None, details)), result.basis)
     details = [
+        _commit(entry.cell, result),
         "known" if result.expected else "",
         "inspected" if result.basis == "inspected" else "",
     ]
     return Label(
         "known" if result.expected else "fail", said, ", ".join(filter(None, details)), result.basis
     )
+
+
+def _commit(cell: Cell, result: Result) -> str:
+    """A branch may have moved since, which a report cannot see, so it names what was measured."""
+    found = re.search(r"\(([0-9a-f]{7})[0-9a-f]*\)$", result.provenance.get("source", ""))
+    return f"at {found[1]}" if found and cell.image.floating else ""
 
 
 def square_label(square: Square) -> Label:
@@ -65,7 +76,7 @@ def square_label(square: Square) -> Label:
     if square.forecast:
         answer, basis = square.forecast.answer, square.forecast.basis
         detail = f"{basis}; stale, {stale.detail}" if stale else basis
-        return Label("forecast", answer.failure_class or answer.verdict, detail, basis)
+        return Label("forecast", answer.headline, detail, basis)
     return stale or Label("not-run", "not run")
 
 

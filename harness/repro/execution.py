@@ -1,7 +1,7 @@
 """Run a planned repro through the same stages as any cell, and reach its verdict."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.binaries.verdict import Inspected
 from harness.compat.gpus import identify, model_name
@@ -76,6 +76,10 @@ class ReproRun:
                 cells, RunOptions(store_results=False), only_gpu=gpu
             )
         verdict, evidence = self._judge(part, trigger, control[0].result if control else None)
+        if verdict == "reproduced" and trigger.result.failure_class == "unknown":
+            # The repro's own signature knows a message that the general ones do not.
+            named = {"failure_class": self.repro.spec.failure_class, "remedy": None}
+            trigger = replace(trigger, result=trigger.result.model_copy(update=named))
         return PartOutcome(
             level=part.level,
             title=part.title,

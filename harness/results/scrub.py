@@ -57,7 +57,7 @@ class Scrubber:
         self._host = re.compile(rf"(?<![\w.-])(?:{forms})(?![\w-]|\.\w)")
 
     def text(self, text: str) -> str:
-        text = without_secrets(strip_terminal_codes(text))
+        text = without_secrets(strip_terminal_codes(text).replace("\0", ""))
         text = without_paths(self._folders.sub("/local/folder", _URL.sub("<server>", text)))
         return self._host.sub("<host>", _GPU_UUID.sub("<uuid>", text))
 

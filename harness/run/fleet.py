@@ -1,20 +1,27 @@
 """What a worker in a fleet does around its cells: check its hardware, and hand images over."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness.checks.outcome import Failure
 from harness.compat.gpus import identify, model_name
 from harness.compat.versions import branch, parse_driver
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InputError
+from harness.files import read_input, write_atomically
 from harness.matrix.cell import Cell
+from harness.results.inspection import Inspection
+from harness.results.store import MAX_RECORD_BYTES, parse_record
 from harness.retry import with_retries
-from harness.run.images import with_sources_fetched
+from harness.run.images import Built, with_sources_fetched
 from harness.run.session import Session
 
 if TYPE_CHECKING:
     from harness.runtimes.docker_engine import Client
+
+_FAILED = ".failed.json"
 
 
 def require_hardware(session: Session, name: str | None, driver: str | None) -> None:
@@ -52,29 +59,53 @@ def _client(session: Session) -> "Client":
 
 
 def export_images(
-    session: Session, cells: Sequence[Cell], folder: Path, registry: str | None
+    session: Session,
+    builds: Sequence[tuple[Cell, Built | Exception]],
+    folder: Path,
+    registry: str | None,
 ) -> None:
+    """A build that failed hands over that verdict, so that its cells fail as in a plain run."""
     from harness.runtimes.docker_handover import export_image
 
-    for cell in cells:
+    for cell, built in builds:
+        if isinstance(built, Exception):
+            continue
+        note = folder / f"{cell.image.name}{_FAILED}"
+        if built.failure and built.inspection:
+            write_atomically(note, json.dumps(built.inspection.as_json()))
+            continue
         with session.observer.doing(f"exporting {cell.image.name}"):
             with_retries(
                 partial(export_image, _client(session), cell.image.name, folder, registry),
                 session.observer.say,
             )
+        note.unlink(missing_ok=True)
 
 
-def import_images(session: Session, cells: Sequence[Cell], folder: Path) -> None:
-    """One image that cannot be had leaves its cells not run, and stops no other."""
+def import_images(session: Session, cells: Sequence[Cell], folder: Path) -> dict[str, Built]:
+    """Return the builds that failed, by image. One that cannot be had stops no other."""
     from harness.runtimes.docker_handover import import_image
 
-    client, say = _client(session), session.observer.say
+    client, say, failed = _client(session), session.observer.say, {}
     for name in dict.fromkeys(
         cell.image.name for cell in with_sources_fetched(cells, session.observer)
     ):
         try:
+            if note := next(folder.rglob(f"{name}{_FAILED}"), None):
+                failed[name] = _failed_build(note)
+                continue
             with session.observer.doing(f"importing {name}"):
                 if not with_retries(partial(import_image, client, name, folder), say):
                     say(f"{name} was not handed over.")
         except HarnessError as error:
             say(str(error))
+    return failed
+
+
+def _failed_build(note: Path) -> Built:
+    found = parse_record(read_input(note, MAX_RECORD_BYTES), str(note))
+    if not isinstance(found, Inspection) or found.failure_class is None:
+        raise InputError(f"{note} is damaged. Build and export the image again.")
+    summary = "the build ignored its arch list" if found.built else "the build failed"
+    failure = Failure(found.failure_class, summary, found.evidence or "", found.remedy or "")
+    return Built(inspection=found, failure=failure)

@@ -64,12 +64,23 @@ def write_site(grid: Grid, repros: list[ReproResult], folder: Path) -> None:
     write_atomically(listing, "\n".join(files))
 
 
-def store_repro(record: ReproResult, store: Store, plan: Plan | None, replace_page: bool) -> Path:
-    """Store a repro's outcome and return its page, which a stronger outcome may still hold."""
-    page = store.folder / page_name(record.repro)
-    if replace_page:
-        write_atomically(page, repro_page(record))
-    else:
-        store.save(record)
-        write_reports(plan, store)
+def write_repro_page(record: ReproResult, folder: Path) -> Path:
+    write_atomically(page := folder / page_name(record.repro), repro_page(record))
     return page
+
+
+def store_repro(record: ReproResult, store: Store, plan: Plan | None) -> ReproResult:
+    """Store a repro's outcome, and return the one that its page shows, which may be a stronger."""
+    with store.locked():
+        earlier = store.get(record.path, ReproResult)
+        if earlier is None or earlier.rank() <= record.rank() or _was_edited(earlier, record):
+            store.write(record)
+    return next(r for r in write_reports(plan, store).repros if r.repro == record.repro)
+
+
+def _was_edited(earlier: ReproResult, record: ReproResult) -> bool:
+    """An outcome of a repro as it once was must not outlive one of the repro as it is."""
+    was, now = earlier.trigger, record.trigger
+    return bool(
+        was and now and earlier.level == record.level and was.setup not in (None, now.setup)
+    )

@@ -2,7 +2,7 @@
 
 import os
 import queue
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from functools import partial
 from harness import interrupts
 from harness.checks.outcome import Outcome
 from harness.errors import HarnessError
-from harness.matrix.cell import Model
+from harness.matrix.cell import Cell, Model
 from harness.matrix.pruning import unsupported_model
 from harness.models.store import ModelFiles
 from harness.results.expectation import judged
@@ -35,6 +35,7 @@ class RunOptions:
     hide_gpu: bool = False
     store_results: bool = True
     build: bool = True
+    failed_builds: Mapping[str, Built] = field(default_factory=dict)  # on another machine
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Runner:
         blank = self.recorder.not_run(job, f"needs a GPU ({self.no_gpu_reason})")
         if not job.runnable:
             return Finished(job, blank)
+        if job.cell.image.name in self.options.failed_builds:
+            return None
         if not self.options.build and self.runtime.identity(job.cell.image) is None:
             return Finished(job, self.recorder.not_run(job, "its image was not handed over"))
         earlier = self.store.get(blank.path, Result)
@@ -128,12 +131,16 @@ class Runner:
         builder = ImageBuilder(self.runtime, self.store, self.observer, self.recorder.scrubber)
         cells = {job.cell.image.name: job.cell for job in jobs}
         builds = {}
+
+        def prepare(cell: Cell) -> Built:
+            return self.options.failed_builds.get(cell.image.name) or builder.prepare(cell)
+
         for name, cell in sorted(cells.items(), key=lambda item: item[1].image.script is not None):
             try:
                 present = self.runtime.identity(cell.image) is not None
             except HarnessError:  # the build stage will meet it again, and record it
                 present = False
-            builds[name] = pools["built" if present else "build"].submit(builder.prepare, cell)
+            builds[name] = pools["built" if present else "build"].submit(prepare, cell)
         return builds
 
     def _model_or_error(self, model: Model | None) -> ModelFiles | Exception | None:

@@ -26,7 +26,7 @@ from harness.runtimes.steps import conda_prefix, fetch_sdist, install_conda, run
 from harness.vocabulary import FailureClass
 
 CUDA_PACKAGE = re.compile(r"cuda-|libcu(?!rl|ps)|libnv|libnpp|nccl|cudnn")
-PYTHON_PACKAGE = re.compile(r"python=|pip$|pytorch-cpu=")
+PYTHON_PACKAGE = re.compile(r"python(?:=|$)|pip$|pytorch-cpu=")
 
 
 @dataclass(frozen=True)

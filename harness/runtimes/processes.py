@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from harness import interrupts
 from harness.runtimes.ownership import OWNER_VARIABLE, kill_marked, marked_processes, new_mark
 from harness.runtimes.protocol import Exit
@@ -89,8 +91,15 @@ def _spawn(
 
 def _kill(popen: "subprocess.Popen[bytes]", mark: str) -> None:
     if popen.returncode is None:
+        # A child may have left both the group and the marked environment.
+        descendants = []
+        with suppress(psutil.Error):
+            descendants = psutil.Process(popen.pid).children(recursive=True)
         with suppress(ProcessLookupError):
             os.killpg(popen.pid, signal.SIGKILL)
+        for process in descendants:
+            with suppress(psutil.Error):
+                process.kill()
     kill_marked(mark)
     popen.wait()
 

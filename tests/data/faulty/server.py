@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -39,9 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/api"):
             said = {"message": {"content": text}} if "chat" in self.path else {"response": text}
             return json.dumps({**said, "done": last}) + "\n"
-        return json.dumps(
-            {"choices": [{"text": text, "finish_reason": "length" if last else None}]}
-        )
+        finish = "abort" if FAULT == "aborts" else "length"
+        return json.dumps({"choices": [{"text": text, "finish_reason": finish if last else None}]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -79,7 +79,13 @@ if FAULT == "forks":
         sys.exit(0)
     os.setsid()
     time.sleep(600)
-if FAULT == "hangs":
+if FAULT == "strays":
+    subprocess.Popen(
+        [sys.executable, "-c", "import time; time.sleep(600)", *sys.argv],
+        env={},
+        start_new_session=True,
+    )
+if FAULT in ("hangs", "strays"):
     time.sleep(600)
 while FAULT == "floods":
     print("chatter " * 1000)
