@@ -18,6 +18,11 @@ echo "CPUFeature = {}" > ../windows-only/cpufeature/extension.py
 # By default it logs and keeps its database in its own package, which is read-only when it runs.
 sed -i 's|dir: "logs"|dir: "/proc/self/cwd"|; s|host: "./"|host: "/proc/self/cwd"|' ktransformers/configs/config.yaml
 
+# Its CMake files look for the CUDA runtime in lib64, which conda-forge's toolkit calls lib.
+if [ ! -d "$CUDA_HOME/lib64" ]; then
+    find . -name CMakeLists.txt -exec sed -i 's|/lib64/libcudart|/lib/libcudart|' {} +
+fi
+
 install=(python -m pip install --no-index --no-deps --no-build-isolation --target "$APP_DIR/python")
 PYTHONPATH="$WORK_DIR/windows-only" "${install[@]}" --verbose .
 
