@@ -165,6 +165,7 @@ def report(folder: Path) -> Iterator[Row]:
                     "image": cell.image.name,
                     "basis": "measured",
                     "axes": cell.axes,
+                    "setup": cell.setup,
                     **outcome,
                     **where,
                 }

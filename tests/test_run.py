@@ -9,6 +9,9 @@ import pytest
 from support import ROOT, need
 
 from harness.locations import cache_dir
+from harness.matrix.expand import load_plan
+from harness.results.record import Result
+from harness.results.store import Store
 
 
 def test_the_shipped_llama_cells_run_and_the_gpu_ones_wait(cli, project, shipped_matrix, runtime):
@@ -263,3 +266,9 @@ def test_a_failures_rerun_command_works_from_where_it_was_printed(
     change, folder, _, _, *arguments = shlex.split(printed.partition("rerun: ")[2].split("\n")[0])
     monkeypatch.chdir(folder)
     assert (change, cli(*arguments).code) == ("cd", 1)
+
+
+def test_every_committed_result_is_for_todays_image_model_and_launch(shipped_matrix):
+    cells = {cell.id: (cell.image.name, cell.setup) for cell in load_plan(shipped_matrix).cells}
+    results = Store(ROOT / "reports").load().of(Result)
+    assert results and [r.cell for r in results if (r.image, r.setup) != cells[r.cell]] == []
