@@ -5,6 +5,9 @@ from support import DATA
 
 from harness.compat import facts
 from harness.compat.gpus import identify
+from harness.recipes.catalog import Catalog
+from harness.recipes.profile import engine_traits
+from harness.recipes.traits import shipped_traits
 
 LAUNCHES = [json.loads(line) for line in (DATA / "launches.jsonl").read_text().splitlines()]
 
@@ -157,3 +160,12 @@ def test_the_tables_agree_with_each_other():
             assert {t.arch for t in release.device_code(variant)[0]} <= facts.toolkits()[
                 variant
             ].archs
+
+
+@pytest.mark.parametrize("with_torch", [False, True])
+@pytest.mark.parametrize("name", Catalog().names)
+def test_a_shipped_recipe_read_unchecked_says_what_the_checked_one_does(project, name, with_torch):
+    checked = engine_traits(Catalog().get(name), with_torch)
+    assert shipped_traits(name, project.folder, with_torch) == checked
+    project("version: 1", f"images/{name}/recipe.yaml")
+    assert shipped_traits(name, project.folder, with_torch) is None

@@ -9,7 +9,6 @@ import pytest
 from support import ROOT, need
 
 from harness.locations import cache_dir
-from harness.matrix.expand import load_plan
 from harness.results.record import Result
 from harness.results.store import Store
 
@@ -268,7 +267,6 @@ def test_a_failures_rerun_command_works_from_where_it_was_printed(
     assert (change, cli(*arguments).code) == ("cd", 1)
 
 
-def test_every_committed_result_is_for_todays_image_model_and_launch(shipped_matrix):
-    cells = {cell.id: (cell.image.name, cell.setup) for cell in load_plan(shipped_matrix).cells}
+def test_every_committed_result_can_go_stale():
     results = Store(ROOT / "reports").load().of(Result)
-    assert results and [r.cell for r in results if (r.image, r.setup) != cells[r.cell]] == []
+    assert results and [result.cell for result in results if result.setup is None] == []

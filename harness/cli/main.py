@@ -1,5 +1,7 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
+import atexit
+import gc
 import json
 import os
 import signal
@@ -94,6 +96,8 @@ def main() -> None:
         signal.signal(signal.SIGHUP, _interrupt)
     # Looking for pydantic plugins reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # The collection at exit would take a fifth of a short command's time, and free nothing needed.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")

@@ -92,6 +92,10 @@ def traits_for(engine: str | None, file: Path, with_torch: bool) -> "EngineTrait
 
     if engine is None:
         return EngineTraits()
+    from harness.recipes.traits import shipped_traits
+
+    if quick := shipped_traits(engine, options.project_folder(file), with_torch):
+        return quick
     from harness.recipes.catalog import Catalog
     from harness.recipes.profile import engine_traits
 

@@ -2,31 +2,21 @@
 
 from functools import lru_cache
 
-from harness.compat.archlist import ArchList, parse_target
+from harness.compat.archlist import ArchList
 from harness.compat.profile import BuildProfile, EngineTraits
 from harness.recipes.catalog import Recipe
+from harness.recipes.traits import build_traits, compiling_traits
 from harness.recipes.variant import Variant
 
 
 @lru_cache(maxsize=256)
 def traits_of(recipe: Recipe, method_name: str) -> EngineTraits:
-    method, floor = recipe.spec.builds[method_name], recipe.spec.floor
-    return EngineTraits(
-        name=recipe.name,
-        floor=parse_target(floor.compute_capability).arch if floor else None,
-        floor_reason=floor.reason if floor else "",
-        torch_reads_arch_list=method.arch_list_reader == "torch",
-        specific_majors=tuple(method.specific_majors),
-        zstd_from=method.zstd_from,
-        pythons=recipe.spec.pythons,
-    )
+    declared = recipe.spec.model_dump()
+    return build_traits(recipe.name, declared, declared["builds"][method_name])
 
 
 def engine_traits(recipe: Recipe, with_torch: bool) -> EngineTraits:
-    """Return the traits of the recipe's build that compiles for an arch list."""
-    wanted = {"arch_list", "torch"} if with_torch else {"arch_list"}
-    builds = recipe.spec.builds
-    return traits_of(recipe, max(builds, key=lambda name: len(wanted & set(builds[name].axes))))
+    return compiling_traits(recipe.name, recipe.spec.model_dump(), with_torch)
 
 
 def profile_of(variant: Variant) -> BuildProfile:
