@@ -1,21 +1,20 @@
 """Plain terminal output. Results go to stdout, and everything else to stderr."""
 
 import json
-import re
 import sys
 from collections.abc import Sequence
 
 import click
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from harness.diagnose.text import strip_controls
 
 
 def show(text: str = "") -> None:
-    click.echo(_CONTROL.sub("", text))
+    click.echo(strip_controls(text))
 
 
 def note(text: str) -> None:
-    click.echo(_CONTROL.sub("", text), err=True)
+    click.echo(strip_controls(text), err=True)
 
 
 def warn(text: str) -> None:

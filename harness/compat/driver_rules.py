@@ -28,8 +28,7 @@ def driver_objections(profile: BuildProfile, card: Card, driver: str | None) -> 
         usable = [
             kit.version
             for kit in facts.toolkits().values()
-            if branch(kit.driver) <= branch(driver)
-            and driver_reaches(driver, facts.major_floor(kit.version) or "0")
+            if branch(kit.driver) <= branch(driver) and facts.driver_runs(driver, kit.version)
         ]
         other = f", or use CUDA {usable[-1]}" if usable else ""
         reason = f"Programs of CUDA {numbers(profile.cuda)[0]} need driver {floor} or newer."

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from harness.compat.archlist import Arch, Target, parse_target
-from harness.compat.versions import branch, minor_version, numbers
+from harness.compat.versions import branch, driver_reaches, minor_version, numbers
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,11 @@ def toolkit_of_driver(driver: str) -> Toolkit | None:
 def major_floor(cuda: str) -> str | None:
     floor: str | None = table("cuda")["major_floors"].get(cuda.split(".")[0])
     return floor
+
+
+def driver_runs(driver: str, cuda: str) -> bool:
+    """Whether the driver reaches the floor of that toolkit's major version."""
+    return driver_reaches(driver, major_floor(cuda) or "0")
 
 
 def last_branch(capability: Arch) -> int | None:

@@ -7,6 +7,7 @@ _TERMINAL_CODE = re.compile(r"\x1b\[[0-?]{0,40}[ -/]{0,4}[@-~]|\x1b\][^\x07\n]{0
 _PASTED_CODE = re.compile(
     r"(?:[␛\ufffd]|\^\[|\\x1b|\\033|\\u001b)?\[(?:\d{1,3}(?:;\d{1,3}){0,5}m|[mK](?![a-z\]]))"
 )
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _REACH = 160
 _ERROR_LINE = re.compile(
     r"\w*(?:Error|Exception): |\berror\b[]: ]|\bfatal\b|assert|\bfailed\b|segmentation fault|abort",
@@ -20,6 +21,11 @@ _AFTERMATH = re.compile(
 def strip_terminal_codes(text: str) -> str:
     text = _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
     return _PASTED_CODE.sub("", text) if "[0m" in text or "[m" in text else text
+
+
+def strip_controls(text: str) -> str:
+    """Drop every control character but tab and newline."""
+    return _CONTROL.sub("", text)
 
 
 def fold_case(text: str) -> str:

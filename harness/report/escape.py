@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from harness.diagnose.text import strip_controls
+
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _ACTIVE = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<=\bwww)\.")
 
 
@@ -13,7 +14,7 @@ def text(value: object) -> str:
 
 
 def _flat(value: str) -> str:
-    return _CONTROL.sub("", " ".join(value.split()))
+    return strip_controls(" ".join(value.split()))
 
 
 def _fence(value: str, least: int) -> str:
@@ -29,7 +30,7 @@ def code(value: str) -> str:
 
 
 def block(value: str, language: str = "text") -> str:
-    value = _CONTROL.sub("", re.sub("\r\n?", "\n", value))
+    value = strip_controls(re.sub("\r\n?", "\n", value))
     fence = _fence(value, 3)
     return f"{fence}{language}\n{value.rstrip()}\n{fence}"
 

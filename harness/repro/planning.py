@@ -7,7 +7,7 @@ from typing import Any
 
 from harness.compat import facts
 from harness.compat.archlist import Arch
-from harness.compat.versions import branch, driver_reaches, numbers
+from harness.compat.versions import branch, numbers
 from harness.document import Location
 from harness.errors import InputError
 from harness.matrix.axes import AxisReader
@@ -101,7 +101,7 @@ def _values(repro: Repro, hardware: Hardware | None) -> dict[str, Any]:
         able = [
             kit
             for kit in facts.toolkits_for(hardware.capability)
-            if driver_reaches(hardware.driver, facts.major_floor(kit.version) or "0")
+            if facts.driver_runs(hardware.driver, kit.version)
         ]
         taken = [kit.version for kit in able if own and numbers(kit.ptx) <= numbers(own.ptx)]
         values = {

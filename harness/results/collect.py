@@ -18,11 +18,8 @@ Content = bytes | Path
 @dataclass
 class Collected(Records):
     logs: dict[PurePosixPath, Content] = field(default_factory=dict)
-    places: list[PurePosixPath] = field(default_factory=list)  # where each of `items` was found
+    found_at: list[tuple[Stored, PurePosixPath]] = field(default_factory=list)
     empty: list[Path] = field(default_factory=list)  # sources that held no record
-
-    def with_places(self) -> Iterator[tuple[Stored, PurePosixPath]]:
-        return zip(self.items, self.places, strict=True)
 
 
 def collect(sources: Iterable[Path]) -> Collected:
@@ -34,9 +31,10 @@ def collect(sources: Iterable[Path]) -> Collected:
         for place, content in _contents(source, found):
             if is_log(place):
                 found.logs[place] = content
-            elif content == source or _is_meant_as_a_record(place, content):
-                found.add(str(place), content)
-                found.places += [place] * (len(found.items) - len(found.places))
+                continue
+            meant = content == source or _is_meant_as_a_record(place, content)
+            if meant and (record := found.add(str(place), content)):
+                found.found_at.append((record, place))
         if len(found.items) + len(found.problems) == before:
             found.empty.append(source)
     return found

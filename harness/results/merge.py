@@ -53,7 +53,7 @@ def merge_into(store: Store, incoming: Collected, plan: Plan | None) -> list[Sto
 def _take_logs(store: Store, incoming: Collected, kept: dict[PurePosixPath, Stored]) -> None:
     """An engine's log comes only with the very result that it belongs to."""
     of_results = set()
-    for record, place in incoming.with_places():
+    for record, place in incoming.found_at:
         if isinstance(record, Result):
             of_results.add(name := f"{record.log_name}.log")
             log = incoming.logs.get(place.parent.parent.parent / "logs" / name)

@@ -3,7 +3,7 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -40,12 +40,14 @@ class Records:
     def of(self, kind: type[_S]) -> list[_S]:
         return [item for item in self.items if isinstance(item, kind)]
 
-    def add(self, name: str, content: bytes | Path) -> None:
+    def add(self, name: str, content: bytes | Path) -> Stored | None:
         try:
             data = read_input(content, MAX_RECORD_BYTES) if isinstance(content, Path) else content
-            self.items.append(parse_record(data, name))
+            self.items.append(record := parse_record(data, name))
         except InputError as error:
             self.problems.append(str(error))
+            return None
+        return record
 
 
 def parse_record(data: bytes, name: str) -> Stored:
@@ -91,11 +93,11 @@ class Store:
             return None
         return found if isinstance(found, kind) else None
 
-    def save(self, record: Stored) -> bool:
-        """Store a fresh record, unless a stronger one has its place. Return whether it was."""
+    def save(self, record: _S, outdated: Callable[[_S], bool] = lambda earlier: False) -> bool:
+        """Store a fresh record, unless a stronger one still holds. Return whether it was."""
         with self.locked():
             earlier = self.get(record.path, type(record))
-            if earlier is not None and earlier.rank() > record.rank():
+            if earlier is not None and earlier.rank() > record.rank() and not outdated(earlier):
                 return False
             self.write(record)
         return True

@@ -15,7 +15,7 @@ from harness.matrix.cell import Cell
 from harness.results.inspection import Inspection
 from harness.results.store import MAX_RECORD_BYTES, parse_record
 from harness.retry import with_retries
-from harness.run.images import Built, with_sources_fetched
+from harness.run.images import ARCH_LIST_IGNORED, BUILD_FAILED, Built, with_sources_fetched
 from harness.run.session import Session
 
 if TYPE_CHECKING:
@@ -106,6 +106,6 @@ def _failed_build(note: Path) -> Built:
     found = parse_record(read_input(note, MAX_RECORD_BYTES), str(note))
     if not isinstance(found, Inspection) or found.failure_class is None:
         raise InputError(f"{note} is damaged. Build and export the image again.")
-    summary = "the build ignored its arch list" if found.built else "the build failed"
+    summary = ARCH_LIST_IGNORED if found.built else BUILD_FAILED
     failure = Failure(found.failure_class, summary, found.evidence or "", found.remedy or "")
     return Built(inspection=found, failure=failure)

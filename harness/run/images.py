@@ -28,6 +28,8 @@ from harness.runtimes.git import with_source_fetched
 from harness.runtimes.ownership import scratch_folder
 from harness.runtimes.protocol import BuildFailed, Runtime, StartRequest
 
+BUILD_FAILED = "the build failed"
+ARCH_LIST_IGNORED = "the build ignored its arch list"
 _ALWAYS_REPORTED = ("python", "torch", "cuda-cudart", "libcublas")
 _DESCRIBE_SECONDS = 120
 
@@ -70,7 +72,7 @@ class ImageBuilder:
         try:
             identity = self.runtime.identity(cell.image) or self._build(cell.image)
         except BuildFailed as failed:
-            failure = explain(CheckFailed("the build failed"), failed.log)
+            failure = explain(CheckFailed(BUILD_FAILED), failed.log)
             return Built(
                 failure=failure, log=failed.log, inspection=self._record(cell, {}, failure, False)
             )
@@ -183,7 +185,7 @@ def _arch_list_failure(cell: Cell, coverage: Coverage) -> Failure | None:
     wanted, held = (", ".join(map(str, sorted(targets))) for targets in (asked, found))
     evidence = f"the cell asks for {wanted}, but the build holds {held or 'no device code'}"
     remedy = "Make the build script pass the cell's arch list on to nvcc."
-    return Failure("arch-mismatch", "the build ignored its arch list", evidence, remedy)
+    return Failure("arch-mismatch", ARCH_LIST_IGNORED, evidence, remedy)
 
 
 def _source_provenance(image: Image) -> dict[str, str]:

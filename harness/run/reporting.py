@@ -71,10 +71,7 @@ def write_repro_page(record: ReproResult, folder: Path) -> Path:
 
 def store_repro(record: ReproResult, store: Store, plan: Plan | None) -> ReproResult:
     """Store a repro's outcome, and return the one that its page shows, which may be a stronger."""
-    with store.locked():
-        earlier = store.get(record.path, ReproResult)
-        if earlier is None or earlier.rank() <= record.rank() or _was_edited(earlier, record):
-            store.write(record)
+    store.save(record, outdated=lambda earlier: _was_edited(earlier, record))
     return next(r for r in write_reports(plan, store).repros if r.repro == record.repro)
 
 
