@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,9 +15,9 @@ PAIRS, SLOWED_RUNS = 20, 5
 SLICE_SECONDS = 0.002
 
 
-def noise(folder: Path) -> Iterator[Row]:
+def noise(folder: Path, build: Mapping[str, object] | None = None) -> Iterator[Row]:
     def measured(name: str, **more: object) -> str:
-        block = {"engine": "llama.cpp", "checks": "answer", **more}
+        block = {"engine": "llama.cpp", "checks": "answer", **(build or {}), **more}
         matrix = {"models": {"m": {"reference": "llama"}}, "matrix": block}
         (folder / "matrix.yaml").write_text(json.dumps(matrix))
         timed([*HARNESS, "run", "--runtime", "host", "--reports", name], folder, 1)

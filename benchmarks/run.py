@@ -6,11 +6,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
 
 from measure import HARNESS, Row, timed
 from noise import noise
+from soundness import CPU_ONLY_TYPES
 
 from harness.machine.gpus import find_gpus
 from harness.matrix.expand import load_matrix
@@ -99,22 +101,28 @@ def run(folder: Path) -> Iterator[Row]:
     )
 
 
+def _reference_seconds(folder: Path, block: Mapping[str, object], quants: list[str]) -> float:
+    models = {f"m{n}": {"reference": "llama", "quant": q} for n, q in enumerate(quants)}
+    write_matrix(folder, {"engine": "llama.cpp", **block}, models=models)
+    command = [*HARNESS, "run", "--runtime", "host", "--force"]
+    timed(command, folder, 1)
+    return timed(command, folder).seconds
+
+
 def reference_cells(folder: Path) -> Iterator[Row]:
-    """The default reference cell on the CPU, and every type on a GPU where there is one."""
-
-    def seconds(block: dict[str, object], quants: list[str]) -> float:
-        models = {f"m{n}": {"reference": "llama", "quant": q} for n, q in enumerate(quants)}
-        write_matrix(folder, {"engine": "llama.cpp", **block}, models=models)
-        command = [*HARNESS, "run", "--runtime", "host", "--force"]
-        timed(command, folder, 1)
-        return timed(command, folder).seconds
-
-    took = seconds({}, ["Q8_0"])
+    took = _reference_seconds(folder, {}, ["Q8_0"])
     yield Row("The default reference cell", f"{took:.1f} s", "", "under 10 s", took < 10)
-    for gpu in find_gpus()[:1]:
-        others = "+".join(name for name in decodable_types() if name not in MIXED_TYPES)
-        took = seconds({"cuda": "13.0", "arch_list": gpu.capability}, ["mixed", others])
+
+
+def gpu(folder: Path) -> Iterator[Row]:
+    """Has no rows on a machine without a GPU."""
+    for card in find_gpus()[:1]:
+        build = {"cuda": "13.0", "arch_list": card.capability}
+        others = [name for name in decodable_types() if name not in (*MIXED_TYPES, *CPU_ONLY_TYPES)]
+        took = _reference_seconds(folder, build, ["mixed", "+".join(others)])
         yield Row("Every type and workload on a GPU", f"{took:.1f} s", "", "under 60 s", took < 60)
+        for row in noise(folder, build):
+            yield replace(row, work=f"{row.work}, on a GPU")
 
 
 def rebuild(folder: Path) -> Iterator[Row]:
@@ -273,8 +281,10 @@ def inspect(folder: Path) -> Iterator[Row]:
 
 
 def main(names: list[str]) -> None:
-    everything = (plan, run, reference_cells, rebuild, start, report, site, noise, triage, inspect)
-    benchmarks = {f.__name__: f for f in everything}
+    with_engines = (run, reference_cells, gpu, rebuild, noise)
+    benchmarks = {
+        f.__name__: f for f in (plan, *with_engines, start, report, site, triage, inspect)
+    }
     if unknown := set(names) - benchmarks.keys():
         sys.exit(f"unknown: {', '.join(unknown)}. Choose from: {', '.join(benchmarks)}.")
     print("| Work | Ours | Peer | Target | Met |\n| --- | --- | --- | --- | --- |")

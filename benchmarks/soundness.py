@@ -17,6 +17,7 @@ from harness.results.store import Store
 
 SHORT_CONTEXT = 512  # a type's kernels do not depend on it, and it saves the CPU an hour
 GPU_SETTINGS = ["-fa on", "-fa off", "-fa on -ctk q8_0 -ctv q8_0"]
+CPU_ONLY_TYPES = ("TQ1_0", "TQ2_0")  # llama.cpp has no CUDA kernels for them
 
 
 def reference_models(architectures: tuple[str, ...], **more: object) -> dict[str, object]:
@@ -39,8 +40,12 @@ def cpu_matrix() -> dict[str, object]:
 
 
 def gpu_matrix() -> dict[str, object]:
-    block = {"engine": "llama.cpp", "cuda": "13.0", "arch_list": "9.0", "args": GPU_SETTINGS}
-    return {"models": reference_models(ARCHITECTURES), "matrix": block}
+    build = {"engine": "llama.cpp", "cuda": "13.0", "arch_list": "9.0"}
+    # An engine's waiting threads spin, which starves the judges.
+    block = {**build, "args": GPU_SETTINGS, "env": {"LLAMA_ARG_THREADS": "1"}}
+    on_cpu = [f"{name}-{quant}" for name in ARCHITECTURES for quant in CPU_ONLY_TYPES]
+    expect = [{"model": on_cpu, "class": "cpu-fallback", "reason": "It has no CUDA kernels."}]
+    return {"models": reference_models(ARCHITECTURES), "matrix": block, "expect": expect}
 
 
 def summary(folder: Path) -> None:
