@@ -1,6 +1,6 @@
 """Random dense matrices of any quantisation type, made with no quantiser.
 
-Random bytes are a valid block of every type. Those that decode to weights of a usual size are kept.
+Random bytes decode as a block of every type. Those that give weights of a usual size are kept.
 """
 
 import itertools
@@ -42,8 +42,16 @@ def _pool(kind: gguf.GGMLQuantizationType) -> Bytes:
         blocks = chance.random_bytes(f"{kind.name} {draw}", count * block_bytes).reshape(count, -1)
         kept.append(blocks[_is_usual(blocks, kind)])
         if sum(map(len, kept)) >= _POOL_BLOCKS:
-            return np.concatenate(kept)[:_POOL_BLOCKS]
+            return _well_formed(np.concatenate(kept)[:_POOL_BLOCKS], kind)
     raise ModelError(f"random {kind.name} blocks give no usable weights.", "model-unsupported")
+
+
+def _well_formed(blocks: Bytes, kind: gguf.GGMLQuantizationType) -> Bytes:
+    if kind.name == "NVFP4":
+        # Its scales have 7 bits: a CPU ignores the eighth, and CUDA takes it for a sign.
+        scales = blocks[:, :4] & 0x7F
+        blocks[:, :4] = np.where(scales == 0x7F, 0, scales)  # NaN, which decodes as 0
+    return blocks
 
 
 def _is_usual(blocks: Bytes, kind: gguf.GGMLQuantizationType) -> NDArray[np.bool_]:

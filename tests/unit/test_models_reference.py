@@ -33,6 +33,13 @@ def test_every_decodable_type_gives_dense_weights_of_a_usual_size(name):
 
 
 @pytest.mark.integration
+def test_nvfp4_has_only_scales_that_a_quantiser_can_write():
+    kind = gguf.GGMLQuantizationType.NVFP4
+    scales = random_matrix("test", (256, 512), kind).reshape(-1, 36)[:, :4]
+    assert scales.max() <= gguf.quants.NVFP4.fp32_to_ue4m3(np.array([np.inf]))[0]
+
+
+@pytest.mark.integration
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_mixed_model_has_every_type_before_its_last_block(tmp_path, architecture):
     write_reference(tmp_path / "m.gguf", architecture, MIXED_TYPES)
