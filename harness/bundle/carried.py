@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from harness.bundle.manifest import MANIFEST, CarriedImage, Manifest, model_key
+from harness.bundle.manifest import COMMANDS, MANIFEST, CarriedImage, Manifest, model_key
 from harness.compat.versions import minor_version
 from harness.errors import HarnessError
 from harness.machine.own_tools import own_toolkit, own_torch
@@ -122,6 +122,8 @@ class CarriedRuntime(HostRuntime):
                 (torch.executable, torch.site_packages) if torch else (sys.executable, None)
             )
             _link_tree(self.folder / carried.site, extend_python(python, extended, env, log))
+            if (commands := self.folder / carried.site / COMMANDS).is_dir():
+                _link_tree(commands, env / "bin")
 
     def make_app(self, image: RecipeImage, app: Path, log: Path) -> None:
         if carried := self._carried(image).app:

@@ -10,6 +10,7 @@ from harness.models.store import ModelFiles
 from harness.repro.planning import ReproPlan
 from harness.support.naming import digest
 
+COMMANDS = ".commands"  # within a folder of Python packages: the programs that they install
 MANIFEST = "bundle.json"
 
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from zipfile import ZipFile
 
+from harness.bundle.manifest import COMMANDS
 from harness.errors import HarnessError
 from harness.machine.ownership import scratch_folder
 from harness.recipes.image import PipStep, RecipeImage
@@ -21,6 +22,8 @@ _OFFLINE_DEPENDENCIES = (
 # Oldest first, which pip then prefers. Some engines have wheels only for Ubuntu 22.04's glibc.
 _PLATFORMS = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 36)))
 _NO_WHEEL = re.compile(r"satisfies the requirement ([^\s;]+)")
+# pip writes the first form where Python's path is long or has a space.
+_SHEBANG = re.compile(rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*python.*)")
 _COMES_WITH_TORCH = re.compile(
     r"(?:torch|torchgen|functorch|triton|nvidia(?!_ml)\w*|cuda\w*)(?:-.*)?"
 )
@@ -46,7 +49,17 @@ def _install(step: PipStep, python: str, target: Path, log: Path) -> None:
         log,
         step.env,
     )
-    shutil.rmtree(target / "bin", ignore_errors=True)  # scripts that name this machine's Python
+    _set_commands_aside(target)
+
+
+def _set_commands_aside(target: Path) -> None:
+    """They name this machine's Python, and pip's next install would not add to their folder."""
+    for command in list(target.glob("bin/*")):
+        (target / COMMANDS).mkdir(exist_ok=True)
+        if command.is_file():
+            command.write_bytes(_SHEBANG.sub(b"#!/usr/bin/env python3", command.read_bytes()))
+            command.replace(target / COMMANDS / command.name)
+    shutil.rmtree(target / "bin", ignore_errors=True)
 
 
 def vendor_harness(python: str, with_reference_models: bool, target: Path, log: Path) -> None:

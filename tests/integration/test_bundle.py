@@ -52,3 +52,17 @@ def test_a_package_with_no_wheel_is_packed_and_torch_is_not(project, tmp_path):
         "quantile",
         "quantile_python",
     }
+
+
+def test_a_command_that_a_package_installs_runs_on_the_far_machine(cli, project, tmp_path):
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    project("version: 1\nbuilds: {own: {axes: [python], releases: [{version: 1}], pip: [tabulate==0.9.0]}}\n"
+            "run: {probe: {command: [tabulate, --help], reports: false}}", "images/own/recipe.yaml")  # fmt: skip
+    project(f"matrix: {{engine: own, python: '{python}', model: canary-q8}}")
+    assert cli("bundle", "--runtime", "host").code == 0
+    far = {"PATH": os.defpath, "HOME": str(tmp_path / "far")}
+    command = [sys._base_executable, "-I", "-S", project.folder / "bundle.pyz"]
+    ran = subprocess.run(command, cwd=tmp_path, env=far, capture_output=True, text=True)
+    assert "1 pass" in ran.stdout, ran.stdout + ran.stderr
+    [script] = tmp_path.glob("far/**/work/env-*/bin/tabulate")
+    assert sys.prefix not in script.read_text()
