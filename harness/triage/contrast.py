@@ -16,7 +16,7 @@ from harness.triage.tables import table
 
 # What to try where the report is silent, the most widely available first.
 _TOOLKITS = ("12.4", "12.8", "13.0", "12.1", "12.6", "12.9", "13.2")
-_USUAL_GPU, _USUAL_DRIVER = "8.9", "580"
+USUAL_GPU, USUAL_DRIVER = "8.9", "580"
 _OLDEST_TOOLKIT = (12,)
 
 
@@ -52,12 +52,12 @@ def explained(analysis: Analysis, rule: dict[str, Any], traits: EngineTraits) ->
     found = analysis.environment
     if "declined" in rule:
         raise Declined(rule["declined"])
-    gpu = parse_target(found.compute_capability or _USUAL_GPU).arch
+    gpu = parse_target(found.compute_capability or USUAL_GPU).arch
     if traits.floor and gpu.number < traits.floor.number:
         raise Declined(f"no build of {traits.name} runs on a GPU of {gpu}, so there is no control")
     if lacking := [table("scaffolds")["facts"][n] for n in rule["needs"] if not getattr(found, n)]:
         raise Declined(f"the report lacks {' and '.join(lacking)}")
-    driver = found.driver or _USUAL_DRIVER
+    driver = found.driver or USUAL_DRIVER
 
     def answer(build: dict[str, str]) -> Answer:
         profile = BuildProfile(build["cuda"], ArchList.parse(build["arch_list"]), engine=traits)

@@ -19,7 +19,7 @@ from harness.support.document import Document
 from harness.support.files import write_atomically
 from harness.support.validation import validate
 from harness.triage.analysis import Analysis
-from harness.triage.contrast import Declined
+from harness.triage.contrast import USUAL_DRIVER, USUAL_GPU, Declined
 from harness.triage.scaffold_levels import Levels
 
 _HEADER = (
@@ -79,8 +79,8 @@ def _sound(content: dict[str, Any], analysis: Analysis, project: Path) -> dict[s
 
 def _fault(content: dict[str, Any], analysis: Analysis, project: Path) -> str | None:
     found = analysis.environment
-    card = Card("GPU", parse_target(found.compute_capability or "8.9").arch)
-    gpu = Hardware(card, found.driver or "580")
+    card = Card("GPU", parse_target(found.compute_capability or USUAL_GPU).arch)
+    gpu = Hardware(card, found.driver or USUAL_DRIVER)
     document = Document(project / REPRO_FILE, yaml.load(yaml.dump(content), yaml.BaseLoader))
     try:
         plan = plan_repro(
