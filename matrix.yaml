@@ -76,6 +76,8 @@ matrix:
   - engine: xinference
     version: [4.1.0, 1.5.0.post2]
     model: [canary-q8, canary-moe, reference-q8]
+    include:
+      - {version: 4.1.0, cuda: 13.0, arch_list: "9.0", model: [canary-q8, reference-q8]}
 
   - engine: kt-kernel
     model: [canary-moe, reference-moe]

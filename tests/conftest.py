@@ -142,7 +142,7 @@ def gpus(monkeypatch, tmp_path):
 
     def pretend(*cards, driver="580.95.05"):
         found = [
-            Gpu(f"GPU-{i:08}", name, cc, driver, 8 << 30) for i, (name, cc) in enumerate(cards)
+            Gpu(f"GPU-{i:08}", name, cc, driver, 8 << 30, i) for i, (name, cc) in enumerate(cards)
         ]
         for module in ("harness.run.session", "harness.machine.gpus"):
             monkeypatch.setattr(f"{module}.survey", lambda: (found, None))

@@ -20,6 +20,7 @@ class Gpu:
     capability: str
     driver: str
     memory: int = 0
+    number: int | None = None  # as in nvidia-smi; a MIG instance has none
 
     @property
     def is_mig(self) -> bool:
@@ -81,7 +82,7 @@ def _describe(index: int) -> list[Gpu]:
         return []
     instances = _mig_instances(handle)
     if instances is None:
-        return [Gpu(uuid, name, f"{major}.{minor}", driver, _memory(handle, "total"))]
+        return [Gpu(uuid, name, f"{major}.{minor}", driver, _memory(handle, "total"), index)]
     return [
         Gpu(
             nvml.nvmlDeviceGetUUID(part),

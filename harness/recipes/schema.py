@@ -263,6 +263,7 @@ class Launch(Section):
     offload: Offload | None = None
     tolerances: list[Tolerance] = []
     hide_folders: list[HiddenFolder] = []
+    numbered_gpus: bool = False  # for an engine that cannot read UUIDs in CUDA_VISIBLE_DEVICES
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

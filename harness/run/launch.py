@@ -102,6 +102,7 @@ class CellLaunch:
             gpus=self.gpus,
             hide_gpu=self.hide_gpu,
             hidden_folders=tuple(launch.hide_folders),
+            numbered_gpus=launch.numbered_gpus,
             shm_size=variant.shm_size,
             bypass_entrypoint=bool(whole) or variant.entrypoint is not None,
         )

@@ -294,8 +294,13 @@ class HostRuntime(Runtime):
 def _visible(request: StartRequest, env: Mapping[str, str]) -> dict[str, str]:
     """A cell's own CUDA_VISIBLE_DEVICES counts among the leased GPUs, as it does in a container."""
     chosen = visible(request.gpus, env.get("CUDA_VISIBLE_DEVICES"))
-    uuids = "" if request.hide_gpu else ",".join(gpu.uuid for gpu in chosen)
-    return {"CUDA_VISIBLE_DEVICES": uuids or "-1"}
+    if request.hide_gpu or not chosen:
+        return {"CUDA_VISIBLE_DEVICES": "-1"}
+    if request.numbered_gpus and all(gpu.number is not None for gpu in chosen):
+        # Left to itself, CUDA counts from the fastest card, and nvidia-smi by the bus.
+        numbers = ",".join(str(gpu.number) for gpu in chosen)
+        return {"CUDA_VISIBLE_DEVICES": numbers, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in chosen)}
 
 
 def torch_matches(torch: OwnTorch, image: RecipeImage) -> bool:

@@ -53,6 +53,7 @@ class StartRequest:
     hidden_folders: tuple[str, ...] = ()
     shm_size: str | None = None
     bypass_entrypoint: bool = False
+    numbered_gpus: bool = False
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ builds:
     zstd_from: 12.8
 
 run:
-  - when: {build: [wheel, source, cuda]}
+  - when: {build: [wheel, source]}
     env: &env
       XINFERENCE_AUTH_ADVANCED: "false"
       XINFERENCE_ENABLE_VIRTUAL_ENV: "0"
@@ -76,7 +76,8 @@ run:
       command: [xinference-local, --host, "{{ host }}", --port, "{{ port }}"]
       ready: /status
       setup:
-        - post: /v1/model_registrations/LLM
+        - &register
+          post: /v1/model_registrations/LLM
           body:
             persist: false
             # The API wants this as a string of JSON; 1.x reads `quantizations`, later ones `quantization`.
@@ -91,7 +92,7 @@ run:
                  "model_file_name_template": {{ model_file | tojson }},
                  "model_uri": {{ model_folder | tojson }}}]}
         - post: /v1/models
-          body:
+          body: &launch
             {model_uid: model, model_name: model, model_type: LLM, model_engine: llama.cpp,
              model_path: "{{ model }}", n_gpu: "{{ gpu_count or 'null' }}", n_ctx: "{{ context * slots }}",
              n_parallel: "{{ slots }}"}
@@ -100,6 +101,19 @@ run:
         - delete: /v1/model_registrations/LLM/model
       routes: [openai-completions, openai-chat]
       greedy: {repeat_penalty: 1}
+
+  - when: {build: cuda}
+    env: *env
+    numbered_gpus: true
+    server:
+      <<: *server
+      # At this verbosity, llama.cpp logs where the weights went.
+      setup: [*register, {post: /v1/models, body: {<<: *launch, verbosity: 4}}]
+    gpu_log: 'CUDA\d+ +model buffer size = +(?!0\.00)[\d.]+ MiB'
+    offload:
+      layers_log: offloaded (\d+)/(\d+) layers to GPU
+      splits_log: 'graph\b.* splits = (\d+)'
+      fallback_logs: ['CPU\w* +KV buffer size = +(?!0\.00)']
 
   # 1.x wraps every chat in ChatML, whatever the model's template, which the canary cannot read.
   - env: *env

@@ -21,16 +21,32 @@ models:
 values:
   newer: "{{ ['13.2', '12.4', '12.8', '12.9', '13.3', '13.4', '13.5'] | select('in', newer_toolkits) | first | default('') }}"
   own: "{{ toolkits | reject('in', ['11.8', '12.3', '12.5']) | first | default('') }}"
+  torch: "{{ '2.11' if own == '13.0' else 'default' }}"
   # Machine code for 8.0 would itself run on any GPU of 8.x.
   ptx: "{{ '8.0+PTX' if capability >= 90 else 'compute_' ~ capability }}"
 cannot_trigger: no toolkit is newer than this driver and yet of a major version that it runs.
 
 levels:
   - level: upstream
+    name: xinference
     needs: gpu
     when: &possible "{{ newer and own }}"
-    build_minutes: 120
+    build_minutes: 60
     signature: &error the provided PTX was compiled with an unsupported toolchain
+    differs: >-
+      Xinference 4.1.0 runs in place of 1.5.0, and its xllamacpp is compiled here, without flash attention.
+    trigger: &xinference
+      {engine: xinference, version: 4.1.0, cuda: "{{ newer }}", torch: "{{ torch }}",
+       arch_list: "compute_{{ [capability, 80] | min }}", cmake_args: -DGGML_CUDA_FA=OFF, model: canary-q8,
+       about: "xllamacpp as PTX alone, from a toolkit newer than the driver"}
+    control: {<<: *xinference, cuda: "{{ own }}", about: The same from the driver's own toolkit}
+
+  - level: upstream
+    name: llama
+    needs: gpu
+    when: *possible
+    build_minutes: 120
+    signature: *error
     differs: llama-server runs in place of Xinference; llama.cpp is the code that failed inside xllamacpp.
     trigger: &llama
       {engine: llama.cpp, cuda: "{{ newer }}", arch_list: "{{ ptx }}", model: canary-q8,

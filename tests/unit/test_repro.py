@@ -36,8 +36,9 @@ def test_a_fall_back_that_is_not_wanted_is_exit_3(cli, project, arguments):
         ("653", "6.1", "550.144.03", ("12.4", "6.1"), ("12.4", "6.1")),
         ("653", "9.0", "580.178.04", ("13.0", "7.5+PTX"), ("13.0", "9.0")),
         ("653", "12.0", "570.133.07", ("12.8", "7.5+PTX"), ("12.8", "12.0")),
-        ("3345", "9.0", "580.178.04", ("13.2", "8.0+PTX"), ("13.0", "8.0+PTX")),
-        ("3345", "8.9", "550.144.03", ("12.8", "compute_89"), ("12.4", "compute_89")),
+        ("3345", "9.0", "580.178.04", ("13.2", "compute_80"), ("13.0", "compute_80")),
+        ("3345", "8.9", "550.144.03", ("12.8", "compute_80"), ("12.4", "compute_80")),
+        ("3345", "6.1", "550.144.03", ("12.8", "compute_61"), ("12.4", "compute_61")),
     ],
 )
 def test_the_trigger_adapts_to_the_gpu_and_driver(name, capability, driver, trigger, control):
@@ -48,6 +49,13 @@ def test_the_trigger_adapts_to_the_gpu_and_driver(name, capability, driver, trig
         control,
     ]
     assert not any(variant_obstacle(cell.variant) for cell in plan.cells)
+
+
+def test_3345_runs_xinference_unless_llama_server_is_asked_for():
+    hardware = planned("3345", "9.0", "580.178.04").hardware
+    for level, engine in ((None, "xinference"), ("llama", "llama.cpp")):
+        plan = plan_repro(find_repro("3345", ROOT), ROOT, [hardware], level)
+        assert [cell.axes["engine"] for cell in plan.cells] == [engine, engine]
 
 
 def test_a_driver_that_no_toolkit_can_outrun_says_so():

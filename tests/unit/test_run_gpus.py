@@ -78,6 +78,19 @@ def test_a_cell_gets_as_many_gpus_as_it_asks_for_or_waits(cli, project, probe_en
     assert three["summary"] == "needs 3 GPUs, and there are 2 Tesla T4"
 
 
+def test_an_engine_that_reads_no_uuids_gets_its_gpu_by_number(cli, project, gpus):
+    report = '{"checks": [{"name": "%s %s", "passed": true}], "gpu": "GPU-00000001"}'
+    check = f"printf 'GGUF_MATRIX {report}' $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"
+    run = {"numbered_gpus": True, "probe": {"command": ["sh", "-c", check]}}
+    builds = {"own": {"releases": [{"version": 1}]}}
+    recipe = {"version": 1, "models": {"taken": False}, "builds": builds, "run": run}
+    project(json.dumps(recipe), "images/own/recipe.yaml")
+    project("matrix: {engine: own, cuda: 12.8}")
+    gpus(("Tesla T4", "7.5"), ("NVIDIA H200", "9.0"))
+    result = cli("run", "--runtime", "host", "--expect-gpu", "H200", "--json").result
+    assert result["checks"][0]["name"] == "1 PCI_BUS_ID"
+
+
 def test_an_engine_is_not_blamed_where_cuda_cannot_start_at_all(cli, faulty, gpus, monkeypatch):
     faulty("sound", ", cuda: 12.8")
     gpus(("Tesla T4", "7.5"))
