@@ -29,6 +29,8 @@ _USUAL_TOKENS, _USUAL_BLOCKS = 192, 2
 # ggml's CUDA kernels take these types' offset from the activations' sum before rounding, so the
 # rounding errors meet the uncentred quants.
 _ROUGH_TYPES = dict.fromkeys(("Q4_0", "Q4_1", "Q5_0", "Q5_1"), 1.25)
+# Its coarse scales leave the model's weights a third larger, which amplifies all rounding.
+_ROUGH_TYPES["NVFP4"] = 1.5
 _WORDS = {
     "mean_regret": "mean regret",
     "max_regret": "largest regret",
