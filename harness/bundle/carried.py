@@ -16,6 +16,7 @@ from harness.recipes.image import Image, RecipeImage
 from harness.repro.catalog import Repro, load_repro
 from harness.repro.planning import ReproPlan
 from harness.runtimes.host import Borrowed, HostRuntime, extend_python
+from harness.runtimes.protocol import StartRequest
 from harness.support.naming import digest
 from harness.vocabulary import CPU, FailureClass
 
@@ -138,6 +139,11 @@ class CarriedRuntime(HostRuntime):
 
     def sources(self, image: RecipeImage, scratch: Path, log: Path) -> Path:
         return self.folder / str(self._carried(image).source)
+
+    def environment(self, image: Image, request: StartRequest, home: Path) -> dict[str, str]:
+        """Packages come without bytecode, which each process of an engine would compile anew."""
+        bytecode = {"PYTHONPYCACHEPREFIX": str(self.folder / "work" / "bytecode")}
+        return super().environment(image, request, home) | bytecode
 
     def library_path(self, image: RecipeImage) -> list[Path]:
         """Where the machine keeps the CUDA libraries: in its toolkit, or beside its torch."""

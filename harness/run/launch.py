@@ -3,7 +3,7 @@
 import re
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,7 @@ from harness.run.interference import (
 )
 from harness.runtimes.protocol import Places, Process, Runtime, StartRefused, StartRequest
 from harness.runtimes.unmanaged import ServerRuntime
+from harness.support.cancellation import Cancelled
 
 _PORT_TAKEN = re.compile(r"address already in use|couldn't bind HTTP server socket", re.IGNORECASE)
 _DISK_FULL = re.compile(r"no space left on device|disk quota exceeded", re.IGNORECASE)
@@ -47,6 +48,7 @@ class CellLaunch:
     gpus: tuple[Gpu, ...] = ()
     hide_gpu: bool = False
     cores: int | None = None  # its share of the CPU, where other cells run beside it
+    on_interrupt: Callable[[str], object] = lambda log: None
 
     def run(self) -> Outcome:
         """Return the engine's outcome, still to be judged; raise if the fault was the machine's."""
@@ -57,8 +59,12 @@ class CellLaunch:
         before, started, in_doubt = [usage(gpu) for gpu in self.gpus], time.monotonic(), False
         try:
             with self.runtime.start(self.cell.image, self.request()) as process:
-                with counting_pauses() as paused:
-                    outcome = self._check(process, before, started)
+                try:
+                    with counting_pauses() as paused:
+                        outcome = self._check(process, before, started)
+                except Cancelled:
+                    self.on_interrupt(f"$ {shlex.join(process.command)}\n{process.log()}")
+                    raise
                 outcome.command = shlex.join(process.command)
                 if outcome.has_failed_check:
                     ended = wait_for_exit(process, _ENDING_SECONDS)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -121,9 +121,17 @@ class Measurer:
             # Engines spin while they wait for their threads, so sharing cores is far slower.
             sharing = 1 if gpus else self.options.cpu_jobs
             cores = max(1, len(os.sched_getaffinity(0)) // sharing) if sharing > 1 else None
-            launch = CellLaunch(self.runtime, cell, model, gpus, self.options.hide_gpu, cores)
+            hide, keep = self.options.hide_gpu, partial(self._keep_unfinished_log, cell)
+            launch = CellLaunch(self.runtime, cell, model, gpus, hide, cores, keep)
             with self.observer.doing(f"running {cell.id}"):
                 return with_retries(launch.run, self.observer.say)
+
+    def _keep_unfinished_log(self, cell: Cell, text: str) -> None:
+        """Whoever interrupts an engine that seems to hang wants to know how far it got."""
+        with suppress(OSError, HarnessError):
+            log = self.store.log_path(f"{cell.id}.interrupted")
+            log.write_text(self.recorder.scrubber.text(text), "utf-8")
+            self.observer.say(f"The engine's log so far is {log}")
 
     def _judged(
         self, job: Job, built: Built, model: ModelFiles | None, outcome: Outcome

@@ -212,6 +212,8 @@ class HostRuntime(Runtime):
             port = request.port or (free_port() if request.serves else 0)
             places = Places(mounts, "127.0.0.1", port)
             env = self.environment(image, request, home) | dict(request.env(places))
+            if "PYTHONPYCACHEPREFIX" in env:  # bytecode there changes no image or recipe
+                env.pop("PYTHONDONTWRITEBYTECODE", None)
             yield env | _visible(request, env), self.working_folder(scratch), places
 
     def working_folder(self, scratch: Path) -> Path:

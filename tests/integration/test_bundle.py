@@ -66,3 +66,4 @@ def test_a_command_that_a_package_installs_runs_on_the_far_machine(cli, project,
     assert "1 pass" in ran.stdout, ran.stdout + ran.stderr
     [script] = tmp_path.glob("far/**/work/env-*/bin/tabulate")
     assert sys.prefix not in script.read_text()
+    assert list(tmp_path.glob("far/**/work/bytecode/**/tabulate/*.pyc"))

@@ -129,6 +129,17 @@ def test_a_failure_reaches_the_table_when_the_run_is_interrupted(faulty, mark):
     assert "❌ **wrong-output**" in Path("reports/README.md").read_text()
 
 
+def test_an_interrupted_engine_leaves_its_log_and_no_result(probe_engine, tmp_path):
+    probe_engine(f"echo got this $((1 + 1)) far; sleep 0.2; touch {tmp_path}/said; sleep 60")
+    harness = start("run", "--json", "--runtime", "host")
+    wait_until((tmp_path / "said").exists)
+    harness.terminate()
+    finished(harness)
+    [log] = Path("reports/logs").glob("*.interrupted.log")
+    assert "got this 2 far" in log.read_text()
+    assert not stored()
+
+
 @pytest.mark.parametrize("command", [["plan", "--json"], ["plan"], ["schema"], ["--help"]])
 def test_output_to_a_full_disk_is_one_plain_error(faulty, command):
     faulty("sound")
