@@ -31,7 +31,7 @@ levels:
     name: xinference
     needs: gpu
     when: &possible "{{ newer and own }}"
-    build_minutes: 60
+    build_minutes: 90
     signature: &error the provided PTX was compiled with an unsupported toolchain
     differs: >-
       Xinference 4.1.0 runs in place of 1.5.0, and its xllamacpp is compiled here, without flash attention.
