@@ -50,9 +50,9 @@ def execute(
     )
     try:
         runtime = session.runtime_for(plan.cells, to_run=level != "static")
-        if minutes and any(
-            runtime.digest(cell.image) is None for cell in session.pinned(plan.cells)
-        ):
+        unbuilt = (runtime.digest(cell.image) is None for cell in session.pinned(plan.cells))
+        # A bundle has no other level to offer, and may hold its builds.
+        if minutes and not runtime.offline and any(unbuilt):
             quicker = [a.name or a.level for a in chosen.spec.levels if a.build_minutes < minutes]
             hint = f" `--level {quicker[0]}` takes less." if quicker else ""
             session.observer.say(f"This first compiles for about {minutes} CPU-minutes.{hint}")
