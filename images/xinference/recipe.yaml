@@ -64,7 +64,8 @@ builds:
     zstd_from: 12.8
 
 run:
-  - when: {build: [wheel, source]}
+  - when: {build: cuda}
+    numbered_gpus: true
     env: &env
       XINFERENCE_AUTH_ADVANCED: "false"
       XINFERENCE_ENABLE_VIRTUAL_ENV: "0"
@@ -92,31 +93,32 @@ run:
                  "model_file_name_template": {{ model_file | tojson }},
                  "model_uri": {{ model_folder | tojson }}}]}
         - post: /v1/models
-          body: &launch
-            {model_uid: model, model_name: model, model_type: LLM, model_engine: llama.cpp,
-             model_path: "{{ model }}", n_gpu: "{{ gpu_count or 'null' }}", n_ctx: "{{ context * slots }}",
-             n_parallel: "{{ slots }}"}
+          body:
+            <<: &launch
+              {model_uid: model, model_name: model, model_type: LLM, model_engine: llama.cpp,
+               model_path: "{{ model }}", n_gpu: "{{ gpu_count or 'null' }}", n_ctx: "{{ context * slots }}",
+               n_parallel: "{{ slots }}"}
+            verbosity: 4  # at which llama.cpp logs where the weights went
       teardown:
         - delete: /v1/models/model
         - delete: /v1/model_registrations/LLM/model
       routes: [openai-completions, openai-chat]
       greedy: {repeat_penalty: 1}
-
-  - when: {build: cuda}
-    env: *env
-    numbered_gpus: true
-    server:
-      <<: *server
-      # At this verbosity, llama.cpp logs where the weights went.
-      setup: [*register, {post: /v1/models, body: {<<: *launch, verbosity: 4}}]
     gpu_log: 'CUDA\d+ +model buffer size = +(?!0\.00)[\d.]+ MiB'
     offload:
       layers_log: offloaded (\d+)/(\d+) layers to GPU
       splits_log: 'graph\b.* splits = (\d+)'
       fallback_logs: ['CPU\w* +KV buffer size = +(?!0\.00)']
 
+  # `when` is part of a result's set-up, so dropping `cuda` here would make stored results stale.
+  - when: {build: [wheel, source, cuda]}
+    env: *env
+    server: &plain
+      <<: *server
+      setup: [*register, {post: /v1/models, body: *launch}]
+
   # 1.x wraps every chat in ChatML, whatever the model's template, which the canary cannot read.
   - env: *env
-    server: {<<: *server, routes: [openai-completions]}
+    server: {<<: *plain, routes: [openai-completions]}
 
 report_packages: [xinference, xllamacpp, xoscar]
