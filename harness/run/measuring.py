@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from harness.checks.outcome import Outcome
 from harness.errors import HarnessError
@@ -129,9 +130,13 @@ class Measurer:
     def _keep_unfinished_log(self, cell: Cell, text: str) -> None:
         """Whoever interrupts an engine that seems to hang wants to know how far it got."""
         with suppress(OSError, HarnessError):
-            log = self.store.log_path(f"{cell.id}.interrupted")
-            log.write_text(self.recorder.scrubber.text(text), "utf-8")
+            log = self._write_log(f"{cell.id}.interrupted", text)
             self.observer.say(f"The engine's log so far is {log}")
+
+    def _write_log(self, name: str, text: str) -> Path:
+        log = self.store.log_path(name)
+        log.write_text(self.recorder.scrubber.text(text), "utf-8")
+        return log
 
     def _judged(
         self, job: Job, built: Built, model: ModelFiles | None, outcome: Outcome
@@ -150,8 +155,7 @@ class Measurer:
             result = result.model_copy(update={"runs": len(outcomes), "failed_runs": failed})
         if not self.options.stores:
             return Finished(result, outcome.log)
-        log = self.store.log_path(result.log_name)
-        log.write_text(self.recorder.scrubber.text(f"$ {outcome.command}\n{outcome.log}"), "utf-8")
+        log = self._write_log(result.log_name, f"$ {outcome.command}\n{outcome.log}")
         return Finished(result.model_copy(update={"log_path": log}), outcome.log)
 
     def _stored(self, job: Job, finished: Finished) -> Finished:
