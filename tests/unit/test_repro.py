@@ -58,6 +58,20 @@ def test_3345_runs_xinference_unless_llama_server_is_asked_for():
         assert [cell.axes["engine"] for cell in plan.cells] == [engine, engine]
 
 
+@pytest.mark.parametrize(
+    ("capability", "driver", "builds"),
+    [
+        ("9.0", "580.178.04", [("13.2", "8.0+PTX"), ("13.0", "8.0+PTX")]),
+        ("8.9", "550.144.03", [("12.8", "compute_89"), ("12.4", "compute_89")]),
+    ],
+)
+def test_3345_with_llama_server_adapts_too(capability, driver, builds):
+    hardware = planned("3345", capability, driver).hardware
+    plan = plan_repro(find_repro("3345", ROOT), ROOT, [hardware], "llama")
+    assert [(cell.axes["cuda"], cell.axes["arch_list"]) for cell in plan.cells] == builds
+    assert not any(variant_obstacle(cell.variant) for cell in plan.cells)
+
+
 def test_a_driver_that_no_toolkit_can_outrun_says_so():
     plan = planned("3345", "8.9", "575.57.08")
     assert plan.attempt.level == "static"
