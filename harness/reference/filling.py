@@ -31,6 +31,7 @@ _ADDS_TO_RESIDUAL = re.compile(
 )
 _NEVER_PICKED_EVERY = 8  # a router's bias rules out one expert in so many
 _CANDIDATE_ROWS = 4096
+_FAINT_POSITIONS_GAIN = 4
 _QUIET_ROWS = 1 / 32  # in a tied table, the size of a row that is no letter's
 # Trained models have a few weights and channels far above the rest, and values and hidden units
 # in the hundreds, which the next matrix scales back.
@@ -61,6 +62,10 @@ class Filler:
             return np.asarray(picks, np.int32).reshape(info.shape).view(np.uint8)
         if is_matrix(name, info.shape):
             data = self._matrix(name, info.shape, kind)
+            if role_of(name) == "attn_kv_a_mqa.weight" and self._positions_are_faint:
+                rotated = (self.header.key("rope.dimension_count"), info.shape[-1])
+                rms = _FAINT_POSITIONS_GAIN * _matrix_rms(info.shape[-1])
+                data[-rotated[0] :] = random_matrix(f"{self.seed} {name} rope", rotated, kind, rms)
         else:
             values = np.ascontiguousarray(self._plain(name, info.shape), np.float32)
             data = gguf.quantize(values, kind).view(np.uint8)
@@ -87,6 +92,13 @@ class Filler:
     @cached_property
     def _routing_dimensions(self) -> int:
         return _ROUTING_DIMENSIONS if self._experts > 1 else 0
+
+    @property
+    def _positions_are_faint(self) -> bool:
+        """Where RoPE turns only a quarter of a latent head, a wrong position is lost in the noise
+        of the rest, unless that part of the key is made larger."""
+        head_size = self.header.key("attention.key_length_mla")
+        return bool(0 < 4 * self.header.key("rope.dimension_count") <= head_size)
 
     def _matrix(self, name: str, shape: Sizes, kind: Kind) -> Bytes:
         rms, role = _matrix_rms(shape[-1]), role_of(name)
@@ -187,6 +199,8 @@ class Filler:
         matrix_gain = _matrix_rms(size) * math.sqrt(size)
         if role == "attn_norm" and self._has(name, "ssm_a"):
             return _OTHER_PRODUCTS / matrix_gain
+        if role == "attn_q_a_norm" and self._positions_are_faint:
+            queries /= math.sqrt(_FAINT_POSITIONS_GAIN)  # or attention would be sharper than usual
         if role in ("attn_norm", "attn_q_a_norm", "token_embd_norm", "layer_output_norm"):
             return queries / matrix_gain
         if feeds_experts and self._has(name, "ffn_gate_inp.weight"):

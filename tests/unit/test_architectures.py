@@ -9,7 +9,13 @@ from harness.reference.block import Weights
 from harness.reference.families import FAMILIES
 from harness.reference.forward import ForwardPass
 from harness.reference.limits import Noise, letters, probe, probe_noise
-from harness.reference.making import family_header, has_own_pass, write_draw, write_model
+from harness.reference.making import (
+    blind_spots,
+    family_header,
+    has_own_pass,
+    write_draw,
+    write_model,
+)
 from harness.reference.random_weights import RMS, Kind, decoded, random_matrix
 from harness.reference.rounding import Rounding
 
@@ -37,6 +43,11 @@ def test_a_pass_uses_its_whole_header_and_continues_as_it_would_start(tmp_path, 
 @pytest.mark.parametrize("family", weekly_except(FAMILIES, "llama", "gpt-oss", "mamba2", "bert"))
 def test_a_family_sees_the_faults_that_are_played_in_its_pass(tmp_path, family, quant):
     assert write_model(tmp_path / "m.gguf", family_header(family, [quant])) == (True, ())
+
+
+def test_a_head_that_rope_turns_little_of_still_sees_a_wrong_position(tmp_path):
+    write_draw(file := tmp_path / "m.gguf", family_header("glm4-flash", ["Q4_K"]))
+    assert blind_spots(Weights(file)) == []
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma3"])
