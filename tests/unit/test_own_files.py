@@ -135,6 +135,7 @@ EXITED = "executor failed running [/bin/sh -c make]: exit code: 1"
         ("", 'failed to compute cache key: "/absent" not found: not found', True),
         ("#5 1.2 WARNING: Retrying after 'Connection reset by peer'", EXITED, True),
         ("#5 1.2 curl: (22) The requested URL returned error: 429", EXITED, False),
+        ("#5 0.5 E: Release file for http://mirror/sid/InRelease is expired", EXITED, False),
         ("", "failed to copy: httpReadSeeker: failed open: 429 Too Many Requests", False),
         ("", "failed to compute cache key: failed to copy: read tcp: i/o timeout", False),
     ],

@@ -36,7 +36,7 @@ _DOWNLOAD_FAILED = re.compile(
     r"^(?!.*(?:warning|retrying|>>>|\bRUN )).*(?:temporary failure (?:in name|resolving)|"
     r"could not resolve host|certificate.verify.failed|connection (?:reset by|timed out)|"
     r"read timed out|too many requests|(?:returned error|ERROR|HTTP error):? (?:429|50[234])\b|"
-    r"failed to fetch)",
+    r"failed to fetch|release file for .* is (?:expired|not valid yet))",
     re.IGNORECASE | re.MULTILINE,
 )
 
