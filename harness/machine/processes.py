@@ -106,7 +106,13 @@ class Child:
         return self.log()[-LATEST_LOG_BYTES:]
 
     def pids(self) -> set[int]:
-        return {process.pid for process in marked_processes(self._mark)}
+        """A worker that renames itself, as sglang's do, writes over its marked environment."""
+        found = {process.pid for process in marked_processes(self._mark)}
+        if self._popen.poll() is None:
+            with suppress(psutil.Error):
+                first = psutil.Process(self._popen.pid)
+                found |= {process.pid for process in (first, *first.children(recursive=True))}
+        return found
 
     def interference(self) -> None:
         return None

@@ -43,11 +43,13 @@ class Finding:
     def explains(self, other: Case, settings: Settings) -> bool:
         """Whether a case has all that this one needed to fail."""
         own = self.case
-        if self.needs_short_start and other.workload[0][0].prompt > longest_prompt(own.workload):
-            return False
+        if self.needs_short_start:  # which is so particular that it tells the bug in any model
+            has_trigger = other.workload[0][0].prompt <= longest_prompt(own.workload)
+        else:
+            has_trigger = _has_model_of(own, other)
         return (
             self.is_shrunk
-            and _has_model_of(own, other)
+            and has_trigger
             and all(_has_setting(other, n, v, settings) for n, v in own.settings.items())
             and 2 * longest_prompt(other.workload) > longest_prompt(own.workload)
             and _edits(other) >= min(1, _edits(own))

@@ -41,6 +41,7 @@ class Suspect:
     tried: Tried
     number: int
     seconds: float
+    is_counted: bool = False  # it is a drawn case, and no try of the shrinker's
 
     @property
     def kind(self) -> object:
@@ -256,14 +257,14 @@ class Search:
         def take_in(tried: Tried) -> None:
             keep(tried)
             self._count(case, tried)
+            self.progress.drawing_seconds = self._elapsed
             if tried.status == "fail":
-                self._waiting.append(Suspect(case, tried, number, self._elapsed))
+                self._waiting.append(Suspect(case, tried, number, self._elapsed, is_counted=True))
 
         self._submit(lambda: partial(take_in, self._try(case, judged=judged)))
 
     def _count(self, case: Case, tried: Tried) -> None:
         self.progress.statuses[tried.status] += 1
-        self.progress.drawing_seconds = self._elapsed
         if tried.status in ("pass", "fail"):
             self.progress.families.add(case.model.reference or case.model.twin_name)
         elif tried.status != "known":
@@ -299,9 +300,10 @@ class Search:
 
     def _investigate(self, suspect: Suspect, shrinker: Shrinker) -> Callable[[], None]:
         # A deadline may pass only because the machine is shared, and each try of a hang is slow.
-        is_hang = suspect.tried.failure_class == "hang"
-        if is_hang and self._try(suspect.case, alone=True).cause != suspect.tried.cause:
-            return partial(self._conclude, suspect, None)
+        if suspect.tried.failure_class == "hang":
+            alone = self._try(suspect.case, alone=True)
+            if alone.cause != suspect.tried.cause:
+                return partial(self._correct, suspect, alone)
         shrinker.shrink()
         shrunk = replace(suspect, case=shrinker.case, tried=shrinker.tried)
         if self._is_explained(shrunk):
@@ -312,6 +314,15 @@ class Search:
             finding = replace(finding, needs_short_start=True)
             shrinker.try_the_rest(suspect.case)
         return partial(self._conclude, suspect, finding)
+
+    def _correct(self, suspect: Suspect, alone: Tried) -> None:
+        """It did not hang when it was alone, so what it did there is its outcome."""
+        del self._in_hand[suspect.kind]
+        if suspect.is_counted:
+            self.progress.statuses -= Counter(fail=1)
+            self._count(suspect.case, alone)
+        if alone.status == "fail":
+            self._waiting.append(replace(suspect, tried=alone))
 
     def _conclude(self, suspect: Suspect, finding: Finding | None) -> None:
         _, shrinker = self._in_hand.pop(suspect.kind)

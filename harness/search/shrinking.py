@@ -158,8 +158,10 @@ class Shrinker:
     def _drop_requests(self) -> None:
         workload, failed = self.case.workload, self.tried.failed_step
         if failed is None:  # it failed as it started, or only a sanitizer saw it
-            for ask in (Ask(2, 2), *(step[0] for step in workload)):
-                if self._take(replace(self.case, workload=_alone(ask))):
+            # The engine is started with a slot for each request of the widest step.
+            widest = (Ask(2, 2),) * max(map(len, workload))
+            for fewer in (_alone(Ask(2, 2)), (widest,), *(_alone(step[0]) for step in workload)):
+                if self._take(replace(self.case, workload=fewer)):
                     break
             return
         for ask in sorted(workload[failed], key=lambda ask: -ask.prompt)[:2]:

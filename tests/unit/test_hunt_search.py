@@ -232,7 +232,32 @@ def test_a_failure_that_never_recurs_is_reported_as_such(space):
 
 def test_a_deadline_that_passed_only_on_a_shared_machine_is_no_finding(space):
     once = iter([crash("it did not finish", "hang")])
-    assert search(space, Bench(lambda case: next(once, None)), only="llama; 50>8").findings == []
+    progress = search(space, Bench(lambda case: next(once, None)), only="llama; 50>8")
+    assert (progress.findings, progress.statuses) == ([], {"pass": 1})
+
+
+def test_a_case_that_was_late_on_a_shared_machine_and_wrong_alone_is_a_finding(space):
+    once = iter([crash("it did not finish", "hang")])
+    progress = search(space, Bench(lambda case: next(once, wrong_numbers())), only="llama; 50>8")
+    assert [finding.tried.failure_class for finding in progress.findings] == ["wrong-output"]
+    assert progress.statuses == {"fail": 1}
+
+
+def test_a_start_that_fails_for_its_slots_keeps_just_those(space):
+    bench = Bench(lambda case: crash() if max(map(len, case.workload)) == 3 else None)
+    [finding] = search(space, bench, only="llama; 9>6 30>6&7>6&12>6 500>24").findings
+    assert str(finding.case) == "llama; 2>2&2>2&2>2"
+
+
+def test_a_fault_of_tiny_first_prompts_is_one_finding_in_all_models(space):
+    def first_batch(case):
+        is_hit = case.workload[0][0].prompt == 2 and case.traits != {"attention"}
+        return replace(wrong_numbers(), failed_step=0) if is_hit else None
+
+    bench = Bench(first_batch)
+    [finding] = search(space, bench, 150).findings
+    assert finding.needs_short_start
+    assert len({case.model.reference for case in bench.cases if first_batch(case)}) > 1
 
 
 def test_an_interrupt_keeps_a_failure_that_was_still_being_shrunk(space):

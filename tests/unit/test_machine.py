@@ -3,10 +3,13 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
+from support import wait_until
 
 from harness.machine.gpus import Gpu, node_groups, visible
 from harness.machine.leases import lease
+from harness.machine.processes import Child
 
 CARDS = [Gpu(f"GPU-{letter * 8}", "T4", "7.5", "550.54.15") for letter in "abc"]
 
@@ -87,3 +90,14 @@ def test_the_group_of_closed_device_nodes_is_needed(tmp_path, mode, needed):
     (node := tmp_path / "nvidia0").touch()
     node.chmod(mode)
     assert node_groups(tmp_path) == [node.stat().st_gid] * needed
+
+
+def test_a_worker_that_lost_its_marked_environment_still_counts_as_the_engines(tmp_path):
+    child = Child(["sh", "-c", "env -i /bin/sleep 60 & echo $!; wait"], os.environ, tmp_path)
+    try:
+        wait_until(child.log)
+        worker = int(child.log())
+        wait_until(lambda: psutil.Process(worker).name() == "sleep")
+        assert worker in child.pids()
+    finally:
+        child.kill()

@@ -190,7 +190,8 @@ class Container:
         with engine_errors(), suppress(APIError):
             table: Any = self._api.top(self.name, "hpid" if is_podman(self._client) else None)
             column = next(i for i, name in enumerate(table["Titles"]) if name in ("PID", "HPID"))
-            return {int(row[column]) for row in table["Processes"] if row[column].isdecimal()}
+            rows = table["Processes"] or ()  # null while the container ends
+            return {int(row[column]) for row in rows if row[column].isdecimal()}
         return set()
 
     def interference(self) -> str | None:
