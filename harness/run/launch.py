@@ -1,16 +1,12 @@
 """The run stage: start one cell's engine and check it."""
 
-import os
 import re
 import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from harness.backends import backend_of, hiding_variables
-from harness.backends.protocol import Access, Backend
 from harness.checks.engine import RunningEngine
 from harness.checks.gpu import check_gpu
 from harness.checks.outcome import CheckFailed, Outcome, Seen, explain
@@ -19,15 +15,8 @@ from harness.checks.registry import ServerCheck
 from harness.compat.cpus import OldCpu
 from harness.compat.emulation import EmulatedCard
 from harness.errors import EngineFailed, HarnessError, TransientError
-from harness.machine.gpus import Gpu, GpuUsage, usage
+from harness.machine.gpus import GpuUsage, usage
 from harness.machine.processes import wait_for_exit
-from harness.matrix.cell import Cell
-from harness.matrix.launch_values import ModelPlace, launch_values
-from harness.models.store import ModelFiles, with_checkpoint
-from harness.recipes.image import RecipeImage
-from harness.recipes.launch_schema import Server
-from harness.recipes.request_fields import with_thread_limit
-from harness.recipes.templates import Values, fill, fill_words
 from harness.results.record import SentRequest
 from harness.run.emulation import Emulator, Unfaithful, compile_once, emulator_for
 from harness.run.instruments import (
@@ -38,10 +27,11 @@ from harness.run.instruments import (
 from harness.run.interference import may_have_been_asked_to_end, raise_if_ended_from_outside
 from harness.run.old_cpu import SLOWDOWN, CpuEmulator
 from harness.run.sanitizer import Sanitizer, SanitizerTool
-from harness.runtimes.protocol import Places, Process, Runtime, StartRefused, StartRequest
-from harness.runtimes.unmanaged import CommandRuntime, ServerRuntime
+from harness.run.starting import CellStart
+from harness.runtimes.protocol import Process, StartRefused
+from harness.runtimes.unmanaged import ServerRuntime
 from harness.support.cancellation import Cancelled
-from harness.support.secrets import resolved, without_secrets
+from harness.support.secrets import without_secrets
 
 _PORT_TAKEN = re.compile(r"address already in use|couldn't bind HTTP server socket", re.IGNORECASE)
 _DISK_FULL = re.compile(r"no space left on device|disk quota exceeded", re.IGNORECASE)
@@ -50,31 +40,15 @@ _ENDING_SECONDS = 0.2
 _STARTS_AFTER_A_DOUBT = 2
 _SECONDS_TO_COMPILE_PTX = 1800
 _GPU_SHARED = "other programs used the GPU"
-# torch asks for a user name, which an arbitrary uid does not have.
-_FOR_OUR_IMAGES = {"PYTHONDONTWRITEBYTECODE": "1", "USER": "engine", "LANG": "C.UTF-8"}
 
 
 @dataclass(frozen=True)
-class CellLaunch:
-    runtime: Runtime
-    cell: Cell
-    model: ModelFiles | None
-    gpus: tuple[Gpu, ...] = ()
-    hide_gpu: bool = False
-    cores: int | None = None  # its share of the CPU, where that is less than the whole
+class CellLaunch(CellStart):
     on_interrupt: Callable[[str], object] = lambda log: None
     replay: tuple[SentRequest, ...] = ()  # sent in place of the checks
     sanitizer: SanitizerTool | None = None  # run it under this tool of compute-sanitizer
     card: EmulatedCard | None = None  # what its one GPU stands in for; see `as_card`
     old_cpu: OldCpu | None = None  # see `on_old_cpu`
-
-    @property
-    def backend(self) -> Backend:
-        return backend_of(self.cell.variant)
-
-    @property
-    def access(self) -> Access:
-        return self.backend.access(self.gpus, self.cell.variant, self.runtime)
 
     @property
     def is_on_a_card(self) -> bool:
@@ -231,107 +205,6 @@ class CellLaunch:
                 message = f"{self.cell.id}: {without_secrets(': '.join(said))}"
                 raise EngineFailed(message, without_secrets(engine.log())) from None
             yield engine
-
-    def request(self) -> StartRequest:
-        launch, variant, access = self.cell.launch, self.cell.variant, self.access
-        mounts: dict[str, Path | tuple[Path, ...]] = dict(self.cell.folders)
-        if self.model:
-            mounts["model"] = self.model.shards
-            twinned = launch.checkpoint and self.cell.model and self.cell.model.spec.constructed
-            config = (with_checkpoint(self.model) if twinned else self.model).config
-            mounts |= {"config": config} if config else {}
-        whole = variant.command and not variant.command[0].startswith("-")
-        request = StartRequest(
-            command=self._command,
-            env=self._environment,
-            mounts=mounts,
-            serves=launch.server is not None,
-            port=variant.port,
-            gpus=access.nvidia,
-            hide_gpu=self.hide_gpu or access.hides_cuda,
-            device_nodes=access.nodes,
-            hidden_folders=tuple(launch.hide_folders),
-            numbered_gpus=launch.numbered_gpus,
-            shm_size=variant.shm_size,
-            bypass_entrypoint=bool(whole) or variant.entrypoint is not None,
-        )
-        # A user's own command has their home, and the driver's cache in it.
-        if self.gpus and launch.server and not isinstance(self.runtime, CommandRuntime):
-            return self.backend.with_code_cache(request, self.runtime.name, self.cell.image.name)
-        return request
-
-    def _command(self, places: Places) -> list[str]:
-        return [resolved(word) for word in self.command_as_written(places)]
-
-    def command_as_written(self, places: Places) -> list[str]:
-        """The command line, in which each `${env:NAME}` still stands."""
-        variant, values = self.cell.variant, self.values(places)
-        program = self.cell.launch.server or self.cell.launch.probe
-        assert program is not None
-        usual = fill_words(program.command, values)
-        # `python -m package` is one program.
-        split = 3 if usual[1:2] == ("-m",) and usual[0].startswith("python") else 1
-        start, rest = fill_words(variant.entrypoint or (), values), usual[split:]
-        if variant.command:
-            rest = fill_words(variant.command, values)
-        if not start and (not variant.command or variant.command[0].startswith("-")):
-            start = usual[:split]
-        elif (
-            len(start) == 1
-            and split == 3
-            and not variant.command
-            and Path(start[0]).name.startswith("python")
-        ):
-            rest = usual[1:]
-        return [*start, *rest, *(variant.args or ()), *self._embedding_args]
-
-    @property
-    def _embedding_args(self) -> list[str]:
-        embeddings, named = self.cell.variant.recipe.spec.embeddings, self.cell.model
-        is_asked_for_them = self.model and self.model.embeds and named and named.spec.is_reference
-        return embeddings.args if embeddings and is_asked_for_them else []
-
-    def _environment(self, places: Places) -> dict[str, str]:
-        env = {name: resolved(text) for name, text in self.environment_as_written(places).items()}
-        return env | hiding_variables(self.backend if self.gpus and not self.hide_gpu else None)
-
-    def environment_as_written(self, places: Places) -> dict[str, str]:
-        values = self.values(places)
-        filled = {name: fill(value, values) for name, value in self.cell.launch.env.items()}
-        return {
-            "PYTHONUNBUFFERED": "1",
-            **(_FOR_OUR_IMAGES if isinstance(self.cell.image, RecipeImage) else {}),
-            **self._thread_variables(),
-            **(self.cell.variant.recipe.spec.hunt_env if self.cell.variant.workload else {}),
-            **{name: text for name, text in filled.items() if text},
-            **dict(self.cell.variant.env or ()),
-            **self.access.env,
-        }
-
-    def _thread_variables(self) -> dict[str, str]:
-        names = self.cell.variant.recipe.spec.thread_limit.env if self.cores else []
-        if self.cores and self.cell.variant.on_software:
-            names = [*names, "LP_NUM_THREADS"]
-        if isinstance(self.runtime, CommandRuntime):  # which passes on the user's own variables
-            names = [name for name in names if name not in os.environ]
-        return dict.fromkeys(names, str(self.cores))
-
-    @property
-    def server(self) -> Server | None:
-        """The cell's server, with its threads limited in the requests that set it up."""
-        launch, variant = self.cell.launch, self.cell.variant
-        # A server that we did not start has cores of its own.
-        if self.cores and not isinstance(self.runtime, ServerRuntime):
-            launch = with_thread_limit(launch, variant.recipe.spec, variant.options, self.cores)
-        return launch.server
-
-    def values(self, places: Places) -> Values:
-        model, mounts = self.model, places.mounts
-        place = None
-        if model:
-            file, config = model.shards[0].name, mounts.get("config", "")
-            place = ModelPlace(mounts["model"], file, model.sha256, config, model.chat_template)
-        return launch_values(self.cell, mounts, places.host, places.port, place, self.cores)
 
     def _engine(self, process: Process) -> RunningEngine:
         server = self.server

@@ -74,6 +74,7 @@ class Session:
         self._cancellation = Cancellation()
         self._baselines = Baselines(partial(self.launch, needs_gpu=True))
         self._handed_over: dict[str, Built | None] | None = None
+        self._devices: dict[tuple[str, bool], Survey] = {}
 
     def run(
         self,
@@ -184,6 +185,7 @@ class Session:
         """Use only GPUs of this model and driver branch; raise `HarnessError` if there is none."""
         if name or driver:
             self.gpu_survey = fleet.promised_gpus(*self.gpu_survey, name, driver), None
+            self._devices.clear()
 
     def import_images(self, folder: StrPath) -> None:
         """Take the images that `build(export=...)` left. From then on, nothing is built.
@@ -215,7 +217,10 @@ class Session:
     def devices_for(self, cell: Cell) -> Survey:
         if not cell.variant.uses_gpu:
             return [], None
-        return backend_of(cell.variant).find(cell.variant, self.gpu_survey)
+        kind = cell.variant.backend_name, cell.variant.on_software
+        if kind not in self._devices:
+            self._devices[kind] = backend_of(cell.variant).find(cell.variant, self.gpu_survey)
+        return self._devices[kind]
 
     @cached_property
     def scrubber(self) -> Scrubber:
