@@ -1,6 +1,7 @@
 """A finding's report.md, written to be pasted into the engine's own tracker."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -27,7 +28,11 @@ def title_of(finding: Finding, cell: Cell, scrubber: Scrubber) -> str:
     title = f"{symptom}, for {_model_name(finding.case)}"
     if settings := _settings_of(cell):
         title += f" with {settings}"
-    return "".join(filter(str.isprintable, " ".join(scrubber.text(title).split())))
+    return _printable(scrubber.text(title))
+
+
+def _printable(said: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(said.split())))
 
 
 def _model_name(case: Case) -> str:
@@ -58,6 +63,13 @@ class BugReport:
         blocks = [f"# {text(title)}", self._where(), "## To reproduce", *self._steps()]
         blocks += ["## What happens", *self._symptom(), "## What works", self._what_works()]
         return "\n\n".join(blocks) + "\n"
+
+    def script_file(self) -> str:
+        """On its own, the script must say what it needs, and what to look for in its output."""
+        heading = ["#!/bin/sh", "# report.md says what this needs, and what it shows."]
+        seen = _printable(self.scrubber.text(self.finding.tried.summary))
+        ending = f"printf '%s\\n' {shlex.quote(f'With the bug: {seen}')}"
+        return "\n".join([*heading, self.script.text() + ending]) + "\n"
 
     @property
     def _cell(self) -> Cell:
@@ -99,7 +111,7 @@ class BugReport:
             yield f"Run this in its folder, with {code(self.script.program)} on your `PATH`."
         install = install_command(self._cell)
         is_one_public_line = "\n" not in install and not install.startswith("gguf-matrix")
-        if isinstance(self._cell.image, RecipeImage) and is_one_public_line:
+        if install and isinstance(self._cell.image, RecipeImage) and is_one_public_line:
             yield f"The build is from {code(install)}."
         if re.search(r"[/@]recipe\b", script):
             yield f"`recipe` is a copy of `images/{self._cell.variant.recipe.name}`."

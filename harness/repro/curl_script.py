@@ -56,9 +56,11 @@ class CurlScript:
     def text(self) -> str:
         values = self.launch.values(self._places)
         lines = [*self._start(), "server=$!", *self._helpers()]
+        # It never exits, since its readers may paste it into their own shell.
+        give_up = "break" if self.shows_log else f"{{ tail -n 40 {_LOG}; break; }}"
         lines.append(
             f"until ask {shell_word(self._server.ready)} -f > /dev/null 2>&1; "
-            "do kill -0 $server || break; sleep 1; done"
+            f"do kill -0 $server || {give_up}; sleep 1; done"
         )
         lines += [self._setup_line(step, values) for step in self._server.setup]
         lines += self._request_lines()

@@ -61,11 +61,14 @@ class Shrinker:
 
     def needs_short_start(self) -> bool:
         """Most failures that a tiny prompt shows, any prompt shows. This tells the others apart."""
+        longer = self._with_longer_start()
+        return longer is not None and self._outcome(longer).status == "pass"
+
+    def _with_longer_start(self) -> Case | None:
         [first, *_], *later = self.case.workload
         if later or not self.tried.is_wrong_answer or first.prompt >= _TINY_PROMPT:
-            return False
-        longer = _alone(replace(first, new=3 * _TINY_PROMPT))
-        return self._outcome(replace(self.case, workload=longer)).status == "pass"
+            return None
+        return replace(self.case, workload=_alone(replace(first, new=3 * _TINY_PROMPT)))
 
     def try_the_rest(self, original: Case) -> None:
         """A failure in a case's first request hides whatever the others would have shown."""
@@ -88,6 +91,8 @@ class Shrinker:
             yield _without_sizes(case, list(case.model.shape))
         yield replace(case, workload=_alone(case.workload[-1][0]))
         yield replace(case, workload=_halved(case.workload))
+        if longer := self._with_longer_start():
+            yield longer
         yield from self._in_simpler_models()
         # It fails as the model comes, so one of the family's own sizes may be what matters.
         for name in _SIZES_THAT_PICK_CODE:

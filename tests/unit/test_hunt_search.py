@@ -256,7 +256,7 @@ def test_a_fault_of_tiny_first_prompts_is_one_finding_in_all_models(space):
 
     bench = Bench(first_batch)
     [finding] = search(space, bench, 150).findings
-    assert finding.needs_short_start
+    assert finding.needs_short_start and finding.control.model == finding.case.model
     assert len({case.model.reference for case in bench.cases if first_batch(case)}) > 1
 
 
