@@ -174,11 +174,13 @@ class _Packer:
         )
         return replace(
             cell,
+            title=cell.title and masked_text(cell.title),
             install=cell.install and masked_text(cell.install),
             variant=variant,
             image=image,
             model=model and _portable_model(model),
             script=script,
+            own_program=None,
             baseline=cell.baseline
             and replace(cell.baseline, cell=self.portable(self.baseline_of(cell))),
         )

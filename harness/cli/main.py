@@ -42,12 +42,23 @@ def cli() -> None:
     """
 
 
+def _mend_for(error: click.NoSuchOption) -> str:
+    command = error.ctx.info_name if error.ctx else None
+    if command in ("check", "hunt", "shell") and not error.possibilities:
+        return "If it is the engine's, put `--` before the engine's command. See --help."
+    if command == "run" and error.option_name in ("--junit", "--html", "--summary"):
+        return f"Run `gguf-matrix report {error.option_name}` afterwards."
+    return "See --help."
+
+
 def run_command(arguments: Sequence[str]) -> int:
     try:
         return int(cli.main(arguments, prog_name="gguf-matrix", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message(), err=True)
         return InputError.exit_code
+    except click.NoSuchOption as error:
+        message, code = f"{error.format_message()} {_mend_for(error)}", InputError.exit_code
     except click.ClickException as error:
         message, code = f"{error.format_message()} See --help.", InputError.exit_code
     except HarnessError as error:

@@ -113,7 +113,7 @@ classes:
   wrong-output:
     cause: The engine answered, but not with the right answer.
     remedy: Run the same model on a CPU build to tell a kernel fault from a model fault.
-    remedy_on_cpu: "Compare with another release of the engine, or with a build for a plainer instruction set (`cpu_isa: generic`)."
+    remedy_on_cpu: Compare with another release of the engine, or with a build for a plainer instruction set.
     zh:
       cause: 引擎给出了回答，但结果不正确。
       remedy: 请用 CPU 构建运行同一模型，以区分内核问题和模型问题。

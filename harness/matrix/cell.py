@@ -146,6 +146,8 @@ class Cell:
     min_speed: tuple[tuple[str, float], ...] = ()  # for `prompt` and `generation`
     hunt: Hunt | None = None
     baseline: Baseline | None = None
+    title: str | None = None  # the block's own name for its build, filled in
+    own_program: Path | None = None  # where `variant.own_program_path` leads on this machine
 
     @cached_property
     def id(self) -> str:

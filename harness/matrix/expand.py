@@ -25,7 +25,7 @@ from harness.recipes.backend_axes import doubt_about_cpu, ignored_axes
 from harness.recipes.catalog import Catalog, Recipe
 from harness.recipes.image import DockerfileImage, RecipeImage
 from harness.recipes.steps import ImagePlanner
-from harness.recipes.templates import fill
+from harness.recipes.templates import PLACEHOLDER, fill
 from harness.support.document import Document, Location, load_document
 from harness.support.secrets import without_secrets
 from harness.support.validation import validate
@@ -235,6 +235,9 @@ class _Expansion:
                 key = "env" if (name, value) in (variant.env or ()) else "build_args"
                 fix = f"For the variable's value, write '${{env:{meant[1]}}}'."
                 self.warn(typed[key][1], f"{name} gets the text '{value}' itself. {fix}")
+        if meant := PLACEHOLDER.search(" ".join(variant.command or ())):
+            fix = f"In a matrix, write '{{{{ {meant[1]} }}}}'."
+            self.warn(typed["command"][1], f"the engine gets the text '{meant[0]}' itself. {fix}")
         if why := doubt_about_cpu(variant, image, typed.keys()):
             self.warn(typed["image" if variant.image else "dockerfile"][1], why)
         if isinstance(image, DockerfileImage) and image.fault:
@@ -254,10 +257,14 @@ class _Expansion:
     def with_settings(self, cell: Cell, placed: PlacedSettings, hunt: Hunt | None) -> Cell:
         if not placed.places:
             return cell
-        settings, install = placed.values, None
-        if settings.install:
-            with self.document.at(*placed.places["install"]):
-                install = fill(settings.install, cell.variant.template_values, "").strip()
+        settings = placed.values
+
+        def filled(key: str, template: str | None) -> str | None:
+            if not template:
+                return None
+            with self.document.at(*placed.places[key]):
+                return fill(template, cell.variant.template_values, "").strip()
+
         floors = settings.min_speed.model_dump(exclude_none=True) if settings.min_speed else {}
         if floors and not (cell.variant.unavailable or cell.launch.server):
             problem = f"'min_speed' is ignored: {cell.variant.recipe.name} is no server here."
@@ -269,7 +276,8 @@ class _Expansion:
                 ids.append(cell.id)
         return replace(
             cell,
-            install=install,
+            title=filled("title", settings.title),
+            install=filled("install", settings.install),
             experiment=settings.experiment,
             min_speed=() if hunt else tuple(floors.items()),
             hunt=hunt,

@@ -79,6 +79,8 @@ class CellMaker:
             model = deep_enough_for(variant.gpu_count or 1, model)
         obstacle = build.obstacle or model_obstacle(variant.recipe, model)
         cell = Cell(variant, build.image, model, (), timeout, build.notes, obstacle, script=script)
+        if path := variant.own_program_path:
+            cell = replace(cell, own_program=(self.images.folder / path.expanduser()).absolute())
         # Which names a template meets depends on these alone, unless it tests a version.
         kind = variant.recipe, variant.method_name, variant.backend_name, variant.version, not model
         key = *kind, tuple(variant.options.values()), variant.command, variant.entrypoint

@@ -18,6 +18,7 @@ class MinSpeed(Section):
 
 
 class Settings(Section):
+    title: Line | None = Field(None, description="This build's name in tables; a template.")
     install: str | None = Field(
         None, description="The command that the site gives for this build; a template."
     )

@@ -16,6 +16,7 @@ from harness.matrix.plan import Plan
 from harness.models.spec import typed_entry
 from harness.recipes.axes import AXES
 from harness.recipes.catalog import Catalog
+from harness.recipes.templates import PLACEHOLDER
 from harness.support.document import Document
 from harness.support.naming import digest, slug
 from harness.support.secrets import (
@@ -31,8 +32,6 @@ from harness.support.secrets import (
     resolved_url,
 )
 from harness.vocabulary import CPU, LOCAL_COMMAND, RUNNING_SERVER
-
-_PLACEHOLDER = re.compile(r"(?<!\{)\{(model|model_folder|config|host|port|context|slots)}(?!})")
 
 
 @dataclass(frozen=True)
@@ -254,6 +253,8 @@ def named_models(models: Sequence[str]) -> dict[str, tuple[str, dict[str, object
 def read_model(typed: str) -> tuple[str, dict[str, object]]:
     """Read a GGUF's path, `canary`, `twin:GGUF`, or a reference model as `FAMILY[:TYPE]`."""
     if _is_file_name(typed):
+        if not Path(typed).exists():
+            raise InputError(f"--model: there is no file '{typed}'. Check its path.")
         return Path(typed).stem, {"path": str(Path(typed).absolute())}
     entry = typed_entry(typed)
     if twin := entry.get("twin"):
@@ -269,7 +270,7 @@ def _is_file_name(typed: str) -> bool:
 
 def _as_template(word: str) -> str:
     """Only the placeholders are filled in; any other braces stay text."""
-    parts = _PLACEHOLDER.split(word)
+    parts = PLACEHOLDER.split(word)
     texts = [
         f"{{{{ {json.dumps(text, ensure_ascii=False)} }}}}" if "{" in text else text
         for text in parts[::2]

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 Values = Mapping[str, object]
+# How a command line names these, where `{{ }}` would be awkward to type.
+PLACEHOLDER = re.compile(r"(?<!\{)\{(model|model_folder|config|host|port|context|slots)}(?!})")
 
 
 @cache

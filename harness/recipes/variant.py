@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from harness.compat.archlist import ArchList
@@ -125,6 +126,14 @@ class Variant:
     def runs_own_program(self) -> bool:
         """The recipe's build is then only the surroundings of a program of the user's."""
         return not self.is_users_image and replaces_program(*self._starts())
+
+    @property
+    def own_program_path(self) -> Path | None:
+        """The user's program, where the block names it by a path with nothing to fill in."""
+        if not self.runs_own_program:
+            return None
+        typed, _ = self._starts()
+        return Path(typed[0]) if "/" in typed[0] and "{" not in typed[0] else None
 
     @property
     def is_identifiable(self) -> bool:

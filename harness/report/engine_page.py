@@ -59,7 +59,10 @@ def _anchor(row: Row) -> str:
 
 def _section(row: Row, bugs: Sequence[Bug]) -> Iterator[str]:
     notes = dict.fromkeys(note for cell in row.cells for note in cell.notes)
-    about = [f"{text(row.title)}. Image {code(row.cells[0].image.name)}.", *map(text, notes)]
+    about = [f"{text(row.title)}."]
+    if not row.variant.runs_own_program:
+        about.append(f"Image {code(row.cells[0].image.name)}.")
+    about += map(text, notes)
     if families := measured_families(row):
         about.append(text(families))
     if lacking := unresolved_libraries(row.inspection):
@@ -67,8 +70,9 @@ def _section(row: Row, bugs: Sequence[Bug]) -> Iterator[str]:
     yield f"## {text(row.variant.id)}\n\n{' '.join(about)}"
     if bugs:
         yield "Known bugs:\n\n" + "\n".join(f"- {text(bug.text)}" for bug in bugs)
-    if not row.experiment:
-        yield f"To install it:\n\n{block(install_command(row.cells[0]), 'sh')}"
+    install = install_command(row.cells[0])
+    if install and not row.experiment:
+        yield f"To install it:\n\n{block(install, 'sh')}"
     results = [(square, entry) for square in row.squares.values() for entry in square.runs]
     header = ["Device", "Model", "Result", "Load, s", "Tokens/s", "Runtime", "Date"]
     for start in range(0, len(results), _LINES_A_TABLE):

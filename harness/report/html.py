@@ -57,7 +57,8 @@ def site_files(grid: Grid, repros: Sequence[ReproResult]) -> dict[str, str]:
             grid=grid,
             row=row,
             install=install_command(row.cells[0]),
-            dockerfile=describe_build(row.cells[0].image),
+            # Around the user's own program, the recipe's build only supplies libraries.
+            dockerfile="" if row.variant.runs_own_program else describe_build(row.cells[0].image),
         )
     for name, badge in badges(grid).items():
         files[f"badges/{name}.json"] = json.dumps(badge.as_json()) + "\n"

@@ -14,7 +14,12 @@ from harness.support.secrets import masked_text
 
 
 def install_command(cell: Cell) -> str:
-    """With no shorter way to the same build, the harness itself makes it."""
+    """With no shorter way to the same build, the harness itself makes it.
+
+    Only its block can say where the user's own program comes from. If that does not, this is empty.
+    """
+    if cell.variant.runs_own_program:
+        return masked_text(cell.install or "")
     return masked_text(cell.install or _derived(cell) or f"gguf-matrix build {cell.id}")
 
 
@@ -33,7 +38,7 @@ def _derived(cell: Cell) -> str | None:
         return describe_build(image).strip()
     if image.own_wheel:
         return shlex.join(["pip", "install", _wheel_place(image.own_wheel)])
-    if variant.source or variant.runs_own_program:  # the recipe's command would fetch a release
+    if variant.source:  # the recipe's command would fetch a release
         return None
     if template := variant.method.install or variant.recipe.spec.install:
         return fill(template, variant.template_values).strip()

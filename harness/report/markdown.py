@@ -25,12 +25,12 @@ passed and failed on the same bytes, ❌ it failed, ⛔ it failed as the matrix 
 passed where a failure is expected. ⚠️ is a fault of the harness or its machine, and says nothing \
 of the build.
 
-Plain type is *emulated*: another GPU ran that card's code, and 🔷 gave the right answers or 🔶 \
-failed. It cannot test a driver, so where the rules object, their verdict stands.
-
 *Italics were not run:* ☑️ it should run, 🔻 it should fail, ❔ not known. That was *inspected* \
 (read from the built binary) or *predicted* (from rules). `runs-jit` means that the driver first \
 compiles PTX. *Stale* results are for an older image, model or launch."""
+_EMULATION_LEGEND = """\
+Plain type is *emulated*: another GPU ran that card's code, and 🔷 gave the right answers or 🔶 \
+failed. It cannot test a driver, so where the rules object, their verdict stands."""
 _EXPERIMENTS = "Experiments: probes and deliberate failures, not builds to install"
 
 
@@ -50,6 +50,9 @@ def markdown_pages(grid: Grid, repros: Sequence[ReproResult] = ()) -> dict[str, 
 def _overview(grid: Grid, names: dict[str, str], repros: Sequence[ReproResult]) -> Iterator[str]:
     yield f"{GENERATED}\n# {text(grid.title)}"
     yield LEGEND
+    squares = (square for row in grid.rows for square in row.squares.values())
+    if any(entry.is_emulated for square in squares for entry in square.runs):
+        yield _EMULATION_LEGEND
     if score := prediction_score(grid):
         yield score
     notes: list[str] = []

@@ -15,6 +15,7 @@ from harness.results.inspection import Inspection
 from harness.results.record import Result
 from harness.results.repro_record import ReproResult
 from harness.results.timeline import Timeline
+from harness.support.secrets import masked_text
 from harness.vocabulary import Status
 
 PREDICTABLE = (
@@ -152,6 +153,8 @@ class Row:
     @property
     def title(self) -> str:
         variant = self.variant
+        if self.cells[0].title:
+            return masked_text(self.cells[0].title)
         parts = [variant.source.label if variant.source else _version_label(variant)]
         parts.append(variant.backend_title)
         parts += [variant.platform] if variant.platform else []

@@ -238,6 +238,8 @@ def _label_of_models(square: Square) -> Label:
     if worst or 0 < len(passed) == len(labels):
         label = entry_label(worst[0]) if worst else _with_basis(_label_of_passes(square), passed)
         count = f"{len(worst or passed)} of {len(labels)} models" if len(labels) > 1 else ""
+        if count and label.kind in ("fail", "known"):
+            count += " failed"
         return replace(label, detail=_joined(label.detail, count))
     if passed:
         share = f"{len(passed)} of {len(labels)} models passed"

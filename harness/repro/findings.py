@@ -67,7 +67,8 @@ class FindingWriter:
             control = self._cell_of(finding.control) if finding.control else None
             report = BugReport(finding, script, control, self.scrubber)
             write_atomically(folder / "report.md", report.markdown())
-            write_atomically(folder / SCRIPT_FILE, script.text())
+            write_atomically(folder / SCRIPT_FILE, report.script_file())
+            (folder / SCRIPT_FILE).chmod(0o755)
             # `repro` makes the model again, so only the report's readers need the files.
             write_atomically(folder / ".gitignore", "*.gguf\n*.log\nconfig/\n")
             shutil.copyfile(model.shards[0], folder / model.shards[0].name)
@@ -138,6 +139,10 @@ class FindingWriter:
         shown = replace(case, model=case.model.portable)
         side: dict[str, object] = {"about": str(shown), "engine": variant.recipe.name}
         side |= _axes(variant, paths) | self._options(variant) | _how_it_starts(variant, paths)
+        if (program := variant.own_program_path) and not program.is_absolute():
+            words = side["entrypoint" if variant.entrypoint else "server"]
+            assert isinstance(words, list)
+            words[0] = paths.portable(str(program))
         if cell.timeout != Side.model_fields["timeout"].default:
             side["timeout"] = cell.timeout
         return side | {"model": model}

@@ -45,6 +45,13 @@ from harness.support.cancellation import Cancellation
 StrPath = str | os.PathLike[str]
 
 
+def _starts_a_program_of_this_machine(cells: Sequence[Cell]) -> bool:
+    """No container could see it. But if other cells need containers, the user must choose."""
+    if any(cell.variant.is_users_image or cell.variant.base for cell in cells):
+        return False
+    return any(cell.own_program and cell.own_program.is_file() for cell in cells)
+
+
 class Session:
     """Does the work for a plan. Sessions are independent, also within one process.
 
@@ -233,8 +240,10 @@ class Session:
         if isinstance(self._runtime, str):
             images = list({cell.image.name: cell.image for cell in cells}.values())
             needs_gpu = to_run and any(map(needs_nvidia_tools, cells))
-            say = self.observer.say
-            self._runtime = choose_runtime(self._runtime, images, say, needs_gpu, self._use_system)
+            wanted, say = self._runtime, self.observer.say
+            if wanted == "auto" and _starts_a_program_of_this_machine(cells):
+                wanted = "host"
+            self._runtime = choose_runtime(wanted, images, say, needs_gpu, self._use_system)
         return self._runtime
 
     def use_runtime(self, runtime: Runtime) -> None:

@@ -1,9 +1,11 @@
 """Answer at once for a job that cannot run here, before anything is built for it."""
 
+import shutil
 from collections.abc import Mapping
 
 from harness.compat.cpus import reaches
 from harness.errors import HarnessError, InputError
+from harness.matrix.cell import Cell
 from harness.recipes.templates import fill
 from harness.results.record import Result
 from harness.run.images import Built
@@ -20,6 +22,18 @@ def lack_of_gpus(job: Job, why_none: str | None) -> str:
     return f"needs a GPU ({why_none})"
 
 
+def _lack_of_program(cell: Cell, runtime: Runtime) -> str | None:
+    """A wrong path is not the engine's failure. In a container, an absolute one is the image's."""
+    typed = cell.variant.own_program_path
+    if typed is None or cell.own_program is None:
+        return None
+    if runtime.name == "host" and not shutil.which(cell.own_program):
+        return f"'{typed}' is not a program here. Check its path, from the matrix's folder."
+    if runtime.name != "host" and not typed.is_absolute():
+        return f"a container cannot see '{typed}'. Use --runtime host."
+    return None
+
+
 def settled(
     job: Job, runtime: Runtime, recorder: Recorder, handed: Mapping[str, Built | None] | None
 ) -> Result | None:
@@ -32,7 +46,7 @@ def settled(
     needed = fill(job.cell.launch.needs_cpu, job.cell.variant.template_values)
     if needed and not reaches(job.device.cpu.level, needed):
         return recorder.not_run(job, f"needs a CPU with {needed}")
-    if refusal := runtime.refusal(image):
+    if refusal := runtime.refusal(image) or _lack_of_program(job.cell, runtime):
         return recorder.error(job, HarnessError(refusal))
     try:  # before a build that may take an hour
         require_variables(job.cell.texts_with_references)

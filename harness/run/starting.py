@@ -68,7 +68,10 @@ class CellStart:
         return request
 
     def _command(self, places: Places) -> list[str]:
-        return [resolved(word) for word in self.command_as_written(places)]
+        command = [resolved(word) for word in self.command_as_written(places)]
+        if self.cell.own_program and self.runtime.name == "host":
+            command[0] = str(self.cell.own_program)  # the engine starts in a folder of its own
+        return command
 
     def command_as_written(self, places: Places) -> list[str]:
         """The command line, in which each `${env:NAME}` still stands."""

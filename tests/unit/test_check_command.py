@@ -109,13 +109,16 @@ def test_checks_that_differ_in_anything_have_different_ids(project, monkeypatch)
         Subject("ollama", cuda="cpu", url="http://127.0.0.1:1", models=["canary"]),
         Subject("ollama", cuda="cpu", url="http://127.0.0.1:2", models=["canary"]),
     ]
+    for folder in (project.folder / "one", project.folder / "two"):
+        folder.mkdir()
+        (folder / "m.gguf").touch()
     reports = project.folder / "kept"
     ids = [plan_for(subject, reports).cells[0].id for subject in subjects]
     assert plan_for(first, reports).cells[0].id == ids[0]
+    assert len(plan_for(replace(first, models=["one/m.gguf", "two/m.gguf"])).cells) == 2
     monkeypatch.chdir(project("", "build/file").parent)
     ids.append(plan_for(first, reports).cells[0].id)
     assert len(set(ids)) == len(ids)
-    assert len(plan_for(replace(first, models=["one/m.gguf", "two/m.gguf"])).cells) == 2
 
 
 def test_a_release_is_named_by_engine_and_version(project):

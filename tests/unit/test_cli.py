@@ -49,3 +49,16 @@ def test_progress_is_bars_on_a_terminal_and_plain_lines_in_ci(faulty):
 def test_bad_arguments_give_one_json_error(cli, project, arguments):
     ran = cli(*arguments, "--json")
     assert (ran.code, list(ran.json)) == (2, ["error"])
+
+
+@pytest.mark.parametrize(
+    ("typed", "mend"),
+    [
+        ("check llama-server -m {model}", "put `--` before"),
+        ("run --junit out.xml", "report --junit"),
+        ("check --engine llama.cpp --model models/absent.gguf", "no file 'models/absent.gguf'"),
+    ],
+)
+def test_a_natural_mistake_is_told_its_mend(cli, project, typed, mend):
+    ran = cli(*typed.split())
+    assert (ran.code, mend in ran.err) == (2, True), ran.err

@@ -70,3 +70,46 @@ def test_a_program_that_a_recipe_names_by_its_path_is_known_by_its_bytes(cli, fa
     assert cli("run", "--runtime", "host").code == 0
     mine.write_text("raise SystemExit(1)")
     assert cli("run", "--runtime", "host").code == 1
+
+
+@pytest.fixture
+def own_script(faulty):
+    """Call it with the path by which the block starts bin/mine, a server beside the matrix."""
+
+    def write(path):
+        faulty("sound", f", checks: answer, command: '{path} {{{{ host }}}} {{{{ port }}}}'")
+        Path("bin").mkdir()
+        server = Path("images/faulty/server.py").absolute()
+        Path("bin/mine").write_text(f'#!/bin/sh\nexec python3 "{server}" sound "$@"\n')
+        Path("bin/mine").chmod(0o755)
+
+    return write
+
+
+def test_a_program_beside_the_matrix_runs_on_the_host_from_any_folder(cli, own_script, monkeypatch):
+    own_script("bin/mine")
+    matrix = Path("matrix.yaml").absolute()
+    monkeypatch.chdir("images")
+    monkeypatch.delenv("GGUF_MATRIX_RUNTIME", raising=False)
+    result = cli("run", "-f", matrix, "--json").result
+    assert (result["status"], result["runtime"]) == ("pass", "host")
+
+
+def test_a_wrong_path_is_no_failure_of_the_engines(cli, own_script):
+    own_script("bin/mien")
+    ran = cli("run", "--runtime", "host", "--json")
+    assert (ran.code, ran.result["status"]) == (3, "error")
+    assert "'bin/mien' is not a program here" in ran.result["summary"]
+
+
+def test_the_pages_do_not_offer_the_recipes_build_as_the_users_program(cli, project):
+    project("matrix: {engine: llama.cpp, entrypoint: /my/llama-server}")
+    assert cli("report", "--html", "site").code == 0
+    for page in ("reports/llama.cpp.md", "site/builds/llama.cpp-own-cpu.html"):
+        said = Path(page).read_text()
+        assert "9222" not in said and "gguf-matrix build" not in said
+
+
+def test_a_placeholder_of_checks_in_a_matrix_gets_a_warning(cli, project):
+    project("matrix: {engine: llama.cpp, command: 'llama-server --port {port}'}")
+    assert "write '{{ port }}'" in cli("plan").err

@@ -110,3 +110,11 @@ def test_any_text_stays_text_in_markdown(value):
 def test_control_bytes_of_a_log_stay_out_of_the_markdown():
     assert (text("a\x00b"), code("a\x01b")) == ("ab", "`ab`")
     assert block("a\x00\rb") == "```text\na\nb\n```"
+
+
+def test_a_block_may_name_its_builds(cli, project):
+    project("matrix: {engine: llama.cpp, cuda: [12.4, 12.8], title: 'Nightly *cu{{ cuda }}*'}")
+    assert cli("report").code == 0
+    table = Path("reports/README.md").read_text()
+    assert r"[Nightly \*cu12.4\*]" in table and r"[Nightly \*cu12.8\*]" in table
+    assert "emulated" not in table

@@ -69,7 +69,7 @@ function engineCard({ engine, best, judged }) {
     card.append(element("p", { className: "none" }, best ? `${lead} For the CPU:` : lead));
   }
   if (best) {
-    card.append(element("div", { className: "best" }, heading(best), command(best.build.install), explained(best)));
+    card.append(element("div", { className: "best" }, heading(best), best.build.install && command(best.build.install), explained(best)));
     card.append(...bugsOf(best));
   }
   const others = judged.filter((each) => each !== best);
