@@ -74,7 +74,8 @@ matrix:
     cuda: 12.6
     model: canary-q8
     include:
-      - {version: 7880, cuda: 12.9}
+      - {model: [reference-q8, reference-moe-mixed, qwen3-q4k, gemma3-q8]}
+      - {version: 7880, cuda: 12.9, model: [canary-q8, reference-q8, reference-moe, qwen3-q8]}
       - {version: 7700, cuda: 13.0}
       - {version: 0.3.36, cuda: 12.4, arch_list: "6.1;7.0;7.5;8.0;8.6;8.9;9.0+PTX"}
       - {version: 0.3.36, cuda: 12.8, arch_list: "6.1;7.0;7.5;8.0;8.6;8.9;9.0;10.0;12.0"}
@@ -102,6 +103,25 @@ matrix:
        gpt-oss-q8, gpt-oss-q4k, qwen35-q8, qwen35-q4k, qwen35moe-q8, qwen35moe-q4k, mamba2-q8,
        mamba2-q4k, bert-q8, bert-q4k]
 
+  # Its PTX lets a newer GPU emulate each older card.
+  - engine: llama.cpp
+    title: Debian sid's package, CUDA 12.4, upstream's arch list
+    install: &apt sudo apt install llama.cpp libggml0-backend-cuda
+    dockerfile: &debian dockerfiles/debian.Dockerfile
+    cuda: 12.4
+    arch_list: default
+    hunt: 60
+    model: *families
+  - engine: llama.cpp
+    title: Debian sid's package, CUDA 12.4, -sm tensor on 2 GPUs
+    install: *apt
+    dockerfile: *debian
+    cuda: 12.4
+    arch_list: default
+    gpu_count: 2
+    args: -sm tensor
+    model: [gemma3-q8, qwen3-q8]
+
   - engine: llama.cpp
     version: 7700  # which is older than the other families
     cuda: 13.0
@@ -123,8 +143,9 @@ matrix:
     model: [reference-mixed, deepseek3-q4k, glm4-flash-q4k, qwen3-q4k, qwen3moe-q4k, gemma3-q4k,
             gemma4-q4k, gemma4moe-q4k, gpt-oss-q4k, qwen35-q4k, qwen35moe-q4k]
 
-  - {engine: llama.cpp, backend: vulkan, version: 0.3.36, checks: second-turn, hunt: 20,
-     model: [reference-mixed, gpt-oss-q4k, qwen35-q4k, mamba2-q4k]}
+  - {engine: llama.cpp, backend: vulkan, checks: second-turn, hunt: 30, model: reference-q8}
+  - {engine: llama.cpp, backend: vulkan, version: 0.3.36, checks: second-turn,
+     model: [reference-mixed, gpt-oss-q4k]}
 
   - engine: llama.cpp
     backend: vulkan
@@ -138,6 +159,7 @@ matrix:
     model: [canary-q8, reference-q8]
     include:
       - {engine: ollama, cuda: [12.9, 13.0]}
+      - {engine: llama-cpp-python, version: 0.3.16, cuda: 13.0, arch_list: 90-virtual}
       - {engine: llama-cpp-python, cuda: 12.8, arch_list: "6.1;7.0;7.5;8.0;8.6;8.9;9.0;10.0;12.0"}
 
   - engine: xinference
@@ -149,7 +171,9 @@ matrix:
   - engine: kt-kernel
     model: [canary-moe, reference-moe]
     include:
-      - {depth: server, cuda: 12.8, model: reference-moe}
+      - {depth: server, cuda: 12.8, model: [canary-moe, reference-moe]}
+      - {depth: server, cuda: 12.8, model: reference-moe,
+         args: "--json-model-override-args '{\"rope_theta\": 100000}'"}
 
   # Single kernels and extensions, and builds that fail on purpose.
   - engine: ktransformers
@@ -188,6 +212,24 @@ expect:
      reason: "It loads no Mamba-2 model: it takes the attention heads, which are 0, for the state's."}
   - {engine: llama.cpp, version: 7700, model: [gpt-oss-q8, gpt-oss-q4k], class: wrong-output,
      reason: "After an edit, it restores a checkpoint with the old text; see the repro fix-20671."}
+  - {engine: llama.cpp, version: 6800, model: reference-moe-mixed, class: wrong-output,
+     reason: "Quantised experts are wrong in large batches; see the repro fix-17089."}
+  - {engine: llama.cpp, version: 9222, vulkan_path: int-dot, model: deepseek3-q4k, class: wrong-output,
+     reason: "Its integer-dot shaders give broken text, where the other two paths are right."}
+  - {dockerfile: *debian, args: -sm tensor, model: gemma3-q8, class: native-crash,
+     reason: "It splits the one KV head between the devices, and then asserts that a norm has whole rows."}
+  - {dockerfile: *debian, finding: wrong-output-gemma3-461731,
+     reason: "It restores a checkpoint of an earlier conversation; see the repro stale-checkpoint."}
+  - {dockerfile: *debian, finding: ggml_can_mul_mat,
+     reason: "BERT aborts at start with three slots; see the repro bert-three-slots."}
+  - {dockerfile: *debian, finding: fattn-tile.cuh, gpu: [GTX 1080, V100],
+     reason: "Its tile kernel for latent attention aborts unless the heads are a multiple of 4."}
+  - {dockerfile: *debian, finding: kernel-fault-gemma4-a03c4e, gpu: V100,
+     reason: "On Volta, heads of 512 abort unless a KV head has a multiple of 4 query heads."}
+  - {dockerfile: *debian, finding: nbytes_shared <= smpbo,
+     reason: "Experts take 4 bytes of shared memory for each token of a batch, and it aborts if the card has less."}
+  - {engine: kt-kernel, depth: server, args: "", model: reference-moe, class: wrong-output,
+     reason: "It takes a RoPE base of 10,000 for any Qwen MoE; see the repro kt-rope-base."}
   - {engine: ktransformers, depth: server, model: canary-moe-q4,
      reason: Its Q4_0 decoder is called with an argument that it does not take.}
   - {engine: ktransformers, depth: server, model: reference-moe, class: wrong-output,
