@@ -1,7 +1,7 @@
 """Match failure signatures against a log or a report, in time linear in its size."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -79,6 +79,12 @@ def data_file(name: str) -> Any:
 
 @cache
 def signatures() -> list[Signature]:
+    paths = sorted(_FOLDER.glob("signatures/*.yaml"))
+    return [signature for path in paths for signature in signatures_in(path)]
+
+
+@cache
+def signatures_in(path: Path) -> list[Signature]:
     return [
         Signature(
             row["class"],
@@ -94,7 +100,6 @@ def signatures() -> list[Signature]:
             pattern(row.get("limit")),
             row.get("quote") == "next",
         )
-        for path in sorted(_FOLDER.glob("signatures/*.yaml"))
         for row in read_data(path)
     ]
 
@@ -122,12 +127,13 @@ def remedy_on_cpu(failure_class: FailureClass, remedy: str) -> str:
     return str(data_file("classes")["classes"][failure_class].get("remedy_on_cpu", remedy))
 
 
-def diagnose(text: str) -> list[Finding]:
+def diagnose(text: str, extra: Sequence[Signature] = ()) -> list[Finding]:
     """Return one finding for each class that shows: the strongest first, then the earliest."""
     text = strip_terminal_codes(text)
     folded = fold_case(text)
     words = Wordlist(folded)
-    found = [hit for signature in signatures() for hit in _matches(signature, text, folded, words)]
+    known = [*signatures(), *extra]
+    found = [hit for signature in known for hit in _matches(signature, text, folded, words)]
     best: dict[FailureClass, Finding] = {}
     for finding in sorted(found, key=lambda finding: (-finding.strength, finding.position)):
         best.setdefault(finding.failure_class, finding)

@@ -13,13 +13,14 @@ from harness.models.spec import ModelSpec
 from harness.recipes.catalog import Catalog, Recipe
 from harness.recipes.profile import engine_traits
 from harness.repro.catalog import Repro
-from harness.triage.complaints import complaints, said_at
+from harness.triage.complaints import complaints
 from harness.triage.condense import condensed
 from harness.triage.corrections import Corrections
 from harness.triage.crashes import first_error, shows_a_crash
 from harness.triage.environment import Environment, read_environment
 from harness.triage.language import language_of
 from harness.triage.models import families_for, models_for, tensor_type
+from harness.triage.prose import said_at
 from harness.triage.quoting import quotable
 from harness.triage.ranking import below_the_fatal, findings_that_remain, remaining_part, revised
 from harness.triage.setups import Setup, read_setups

@@ -1,30 +1,19 @@
 """Failures that have no signature: symptoms, and the plain words of the reporter."""
 
-import re
 from collections.abc import Iterator
-from itertools import islice
+from typing import Any
 
 from harness.diagnose.signatures import Finding, remedy_for
 from harness.diagnose.text import line_around
 from harness.triage.crashes import shows_a_crash
 from harness.triage.environment import Environment
+from harness.triage.prose import compiled, holds, said_at, title_of
 from harness.triage.symptoms import loop_start, outgrown_mask
 from harness.triage.tables import table
 from harness.vocabulary import FailureClass
 
-_REACH, _MOST_MENTIONS = 100, 200
-_STRENGTHS = {"degenerate-output": 1.1, "cpu-fallback": 0.8, "slow": 0.7}
-# Chinese has no spaces, so only a Latin letter makes a match the middle of a word.
-_WORD_START = r"(?<![a-z_/-])"
-_CLAUSE_END = re.compile(r"[\n;,。；！]|[.!?](?= |$)|？|\bbut\b")
-_BY_A_TOOL = re.compile(r"\w_\w+:|\w=\S|\b(?:INFO|WARN\w*|DEBUG)\b|(?i:\bwarning:)")
-_DENIED = re.compile(r"(?i)\b(?:no|not|without|never)(?: very| too)? $|(?:没有|不是|无|不会|未)$")
-_SUPPOSED = re.compile(
-    r"(?i)\b(?:unless|whether|maybe|might|avoid|prevent|want|how (?:to|can|do)|should|if you|"
-    r"as (?:expected|intended))\b|^\W*(?:is|are|does|can) (?:it|the|this)\b|"
-    r"是不是|是否|可能|如果|避免|如何|希望|吗"
-)
-_GPU_ASKED_FOR = re.compile(r"(?i)gpu|-ngl|cublas|cuda=")
+# A title outranks all other prose, and is outranked by any crash that a signature knows.
+_IN_THE_TITLE = 1.12
 
 
 def complaints(text: str, environment: Environment) -> Iterator[Finding]:
@@ -33,41 +22,26 @@ def complaints(text: str, environment: Environment) -> Iterator[Finding]:
         yield _finding(text, "context-overflow", at, 1.45)
     if (at := loop_start(text)) is not None:
         yield _finding(text, "degenerate-output", at, 1.4)
-    crashed = shows_a_crash(text)
-    for failure_class, rows in table("complaints")["classes"].items():
-        if crashed and failure_class != "degenerate-output":
-            return
-        at = _gpu_unused(text) if failure_class == "cpu-fallback" else said_at(rows, text)
-        if at is not None:
-            yield _finding(text, failure_class, at, _STRENGTHS.get(failure_class, 1.05))
-        if at is not None and failure_class == "cpu-fallback":
-            for cause, line in table("complaints")["why_unused"].items():
-                if why := re.search(line, text, re.IGNORECASE):
-                    yield _finding(text, cause, why.start(), 0.9)
+    title, crashed = title_of(text), shows_a_crash(text)
+    if not holds("<request>", title):
+        stated = (_stated(rule, title, text, crashed) for rule in table("complaints")["rules"])
+        yield from sorted(filter(None, stated), key=lambda finding: -finding.strength)
 
 
-def said_at(rows: list[list[str]], text: str) -> int | None:
-    """Return where the reporter first states, in one clause, all the stems of a row."""
-    places = []
-    for first, *others in rows:
-        mentions = re.finditer(rf"{_WORD_START}(?:{first})", text, re.IGNORECASE)
-        for match in islice(mentions, _MOST_MENTIONS):
-            before = _CLAUSE_END.split(text[max(0, match.start() - _REACH) : match.start()])[-1]
-            clause = before + _CLAUSE_END.split(text[match.start() : match.end() + _REACH])[0]
-            if _DENIED.search(before) or _SUPPOSED.search(clause) or _BY_A_TOOL.search(before):
-                continue
-            if all(re.search(rf"(?i){_WORD_START}(?:{stem})", clause) for stem in others):
-                places.append(match.start())
-    return min(places, default=None)
-
-
-def _gpu_unused(text: str) -> int | None:
-    if re.search(r"offloaded [1-9]\d{0,3}/", text):
+def _stated(rule: dict[str, Any], title: str, text: str, crashed: bool) -> Finding | None:
+    """Apply one rule of data/complaints.yaml, which explains its keys."""
+    context = compiled(rule.get("report", "")).search(text)
+    if context is None:
         return None
-    no_blas = re.search(r"\bBLAS ?= ?0", text)
-    if no_blas and _GPU_ASKED_FOR.search(text):
-        return no_blas.start()
-    return said_at(table("complaints")["classes"]["cpu-fallback"], text)
+    rows, unless = rule.get("anywhere", []), rule.get("unless")
+    at = said_at([*rule.get("title", []), *rows], title, unless, is_title=True)
+    strength = float(rule.get("title_strength", _IN_THE_TITLE))
+    is_explained = crashed and "despite_errors" not in rule
+    if at is None and not is_explained and not holds(rule.get("refuted_by"), text):
+        at, strength = said_at(rows, text, unless), float(rule.get("strength", 1))
+    if at is None or holds(rule.get("unless_report"), text):
+        return None
+    return _finding(text, rule["class"], context.start() if "quote" in rule else at, strength)
 
 
 def _finding(text: str, failure_class: FailureClass, at: int, strength: float) -> Finding:

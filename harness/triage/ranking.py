@@ -10,7 +10,8 @@ from harness.compat.versions import numbers
 from harness.diagnose.signatures import Finding, diagnose, remedy_for
 from harness.triage.crashes import first_error
 from harness.triage.environment import Environment
-from harness.triage.tables import table
+from harness.triage.prose import compiled, holds
+from harness.triage.tables import report_signatures, table
 
 _GOT_PAST = 0.5
 _SURE = 2.5
@@ -19,35 +20,24 @@ _END = 100_000
 _SURVIVED = re.compile(r"warning|ggml_cuda_init|pinned memory|init failure", re.IGNORECASE)
 _ABOUT_THE_GPU = ("arch-mismatch", "driver-too-old", "driver-mismatch", "gpu-unavailable")
 _FATAL_ON_ANY_DEVICE = ("model-unsupported", "model-corrupt", "context-overflow", "cpu-isa")
-_MOVED_ON = re.compile(
-    r"\b(?:(?:fixed|solved|resolved|fixes|solves) (?:it|that|this)\b|"
-    r"(?:got|get) (?:past|around|rid of)|"
-    r"worked around|(?:error|that|it|one) (?:is gone|went away|is (?:fixed|solved|resolved))|"
-    r"(?:a different|a new|the next) error|now (?:\w+ ){1,4}instead)|"
-    r"已经?解决|解决了|解决[之以]?后|新的(?:错误|报错|问题)",
-    re.IGNORECASE,
-)
-_NOT_YET = re.compile(
-    r"(?:\b(?:not|never|nothing|none|neither|cannot|how|anyone|who|to|if)\b|n't|[没未怎如谁])[^.,;。，\n]{0,24}$",
-    re.IGNORECASE,
-)
 
 
 def remaining_part(report: str) -> str:
     """Return what follows the last place where the reporter says that an error is behind them."""
     starts = {max(0, len(report) - _END), 0}
-    said = (m for at in starts for m in _MOVED_ON.finditer(report, at, at + _END))
+    said = (m for at in starts for m in compiled("<moved_on>").finditer(report, at, at + _END))
     meant = (
-        m.end() for m in said if not _NOT_YET.search(report[max(0, m.start() - 40) : m.start()])
+        m.end() for m in said if not holds("<not_yet>", report[max(0, m.start() - 40) : m.start()])
     )
     return report[max(meant, default=0) :]
 
 
 def findings_that_remain(report: str, rest: str) -> list[Finding]:
     """Errors that the reporter got past rank last, or are dropped beside an unknown one."""
+    later = diagnose(rest, report_signatures())
     if len(rest) == len(report):
-        return diagnose(report)
-    earlier, later = diagnose(report[: len(report) - len(rest)]), diagnose(rest)
+        return later
+    earlier = diagnose(report[: len(report) - len(rest)], report_signatures())
     if not later:
         return [] if first_error(rest[:_END]) else earlier
     remaining = {finding.failure_class for finding in later}

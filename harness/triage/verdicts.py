@@ -6,18 +6,12 @@ A clause that says neither, or both, settles nothing. `hunt --like` finds that o
 import re
 from typing import Literal
 
+from harness.triage.prose import holds
+
 Said = Literal["works", "works-without", "fails", None]
 
 _REACH = 160
 _CLAUSE_END = re.compile(r"(?i)[\n;。；!?]|,(?! commit)|\.(?= |$)|\b(?:but|while|and)\b|但|而| - ")
-_WORKS = re.compile(r"(?i)\b(?:work(?:s|ed|ing)?|fine|good|ok|fixe[sd])\b|正常|没有?问题|可以")
-_FAILS = re.compile(
-    r"(?i)\b(?:fail|crash|broke|break|die[sd]\b|bad\b|abort|hang|segfault|regress|exit|garb|"
-    r"gibberish|nonsens|slower)|报错|失败|崩|出错|不行"
-)
-_NEGATION = re.compile(r"(?i)\b(?:not?|never|nothing|neither|stop(?:s|ped))\b|n't|无法|不")
-_WITHOUT = re.compile(r"(?i)(?:\b(?:without|remov\w+|drop\w*)(?: the)?|去掉|不加|不用)\W{0,3}$")
-_CAME_FROM = re.compile(r"(?i)(?:\bup(?:grad|dat)\w+ (?:\S+ )?from|slower than|从)\D{0,24}$")
 
 
 def said_of(text: str, start: int, end: int) -> Said:
@@ -25,10 +19,10 @@ def said_of(text: str, start: int, end: int) -> Said:
     leading = text[max(0, start - _REACH) : start]
     before = _CLAUSE_END.split(leading)[-1]
     after, *later = _CLAUSE_END.split(text[end : end + _REACH])
-    if _CAME_FROM.search(before):
+    if holds("<came_from>", before):
         return "works"
     verdict = _verdict(f"{before} {after}")
-    is_left_out = _WITHOUT.search(before)
+    is_left_out = holds("<without>", before)
     if verdict is None and is_left_out and later:  # "Without it, all is fine."
         verdict = _verdict(later[0])
     introduction = leading.rpartition("\n")[0].rstrip()
@@ -40,9 +34,9 @@ def said_of(text: str, start: int, end: int) -> Said:
 
 
 def _verdict(clause: str) -> Literal["works", "fails", None]:
-    works, fails = _WORKS.search(clause), _FAILS.search(clause)
-    if bool(works) == bool(fails):
+    works, fails = holds("<is_good>", clause), holds("<is_bad>", clause)
+    if works == fails:
         return None
-    if _NEGATION.search(clause):  # "It does not crash" leaves room for a wrong answer.
+    if holds("<negation>", clause):  # "It does not crash" leaves room for a wrong answer.
         return "fails" if works else None
     return "works" if works else "fails"

@@ -34,3 +34,7 @@
     build that gets loaded, and try the release before.
   zh: 架构列表已经包含这张 GPU，修改它没有用。请确认实际加载的就是这个构建，并试试上一个版本。
 - {from: [native-crash, kernel-fault], back_end: [vulkan, rocm, sycl, metal], to: other-backend}
+# A build without BLAS is a fault only if a GPU was asked for, and got no layers.
+- from: [cpu-fallback]
+  line: '^(?!.*gpu).*\bBLAS ?= ?0'
+  report: '\A(?![\s\S]*(?:gpu|-ngl|cublas|cuda=))|offloaded [1-9]\d{0,3}/'

@@ -34,5 +34,5 @@ huntable: [wrong-output, degenerate-output, kernel-fault, native-crash, other-ba
 # These show only in the environment that was reported, so they need the reporter's image.
 needs_the_image: [missing-library, abi-mismatch, python-dependency]
 
-# A shell or the system prints these, so an engine's log need not hold them.
-not_in_the_log: 'segmentation|segfault|sig[a-z]{3,4}|core dumped|段错误|核心已转储|bus error|abort|access violation|0xc0|\d{3}|exitcode|code:? -11'
+# A shell, the system or another build prints these, so an engine's log need not hold them.
+not_in_the_log: 'segmentation|segfault|sig[a-z]{3,4}|core dumped|段错误|核心已转储|bus error|abort|access violation|0xc0|\d{3}|exitcode|code:? -11|^blas'

@@ -1,0 +1,78 @@
+# Signatures that only triage reads, with the keys of harness/diagnose/signatures. They come from
+# tools that `run` never starts, or are too loose to judge an engine's log by.
+- class: model-unsupported
+  find: [unsupported architecture, unknown architecture]
+  unless: '#error|\.h:\d|gpu|cuda|gfx|arm|aarch|x86|amd64|i[36]86|riscv|ppc|s390|loong'
+  strength: 2
+- class: model-unsupported
+  find: [unsupported tensor type, unknown model type, unrecognized configuration class]
+  strength: 1.45
+- class: model-unsupported
+  find: [is not supported, not supported!]
+  line: "(?:model|architecture) .?\\w+(?:ForCausalLM|ForConditionalGeneration|Model).? (?:is )?not supported"
+  strength: 2
+- class: model-unsupported  # Ollama adds this to any failure to load, so all else outranks it
+  find: [may be incompatible with your version of ollama]
+  strength: 1.05
+- class: model-corrupt
+  find: [invalid file magic, error while deserializing header, failed finding central directory]
+  strength: 2
+- class: cpu-isa
+  find: [illegal hardware instruction, status_illegal_instruction]
+- class: missing-library
+  find: ["library not loaded: ", error loading shared library, error while loading shared libraries]
+  unless: libcuda\.so|libnvidia-ml
+  strength: 2
+- class: missing-library
+  find: ["3221225781"]  # Windows' STATUS_DLL_NOT_FOUND
+  strength: 2
+- class: abi-mismatch
+  find: ["symbol not found", symbol lookup error, procedure entry point, "incompatible architecture (have", "winerror 127"]
+  unless: 'named symbol|undefined symbol: (?-i:cu[A-Z])'
+  strength: 2
+- class: gpu-oom
+  find: [failed to allocate buffer for kv cache, failed to allocate compute, "device memory allocation of size"]
+  near: cuda\d|rocm\d|vulkan|sycl\d
+  undone: retrying without pipeline parallelism
+  unless: pinned
+  strength: 1.6
+- class: host-oom
+  find: ["runtime: out of memory", "unable to allocate cpu buffer", "failed to allocate cpu", "model request too large for system"]
+  strength: 2
+- class: other-backend
+  find: [level_zero backend failed, no kernel named _z, pi_error_, "vk::commandbuffer::", "amdgpu: gpu reset"]
+  unless: out_of_\w*memory
+  strength: 2.1
+- class: build-error
+  find: ["cmake: command not found", "makefile build is deprecated", "'nmake' '-?'", "undefined symbols for architecture", "build constraints exclude all go files"]
+  strength: 1.6
+- class: download-failed
+  find: [max retries exceeded]
+  near: pull|download
+  unless: localhost|127\.0\.0\.1|with url
+  strength: 1.35
+- class: native-crash
+  find: [signal arrived during cgo execution, signal arrived during external code, "panic: ", stack-buffer-overflow, heap-buffer-overflow, heap-use-after-free]
+  line: 'signal arrived|(?:^|: )(?-i:panic): \S|overflow|after-free'
+  strength: 1.14
+- class: native-crash  # Ollama passes on how its runner ended
+  find: ["runner process has terminated: ", "runner process no longer running: "]
+  line: 'error:fault|signal: (?!killed)|running: -1'
+  strength: 0.6
+- class: kernel-fault
+  find: [".cu:"]
+  line: '\.cu:\d+: (?:invalid (?:argument|resource|value)|unknown error)'
+  strength: 1.45
+- class: gpu-oom
+  find: [memory layout cannot be allocated with num_gpu]
+  strength: 2
+- class: cpu-fallback  # see revisions.yaml
+  find: [blas = 0, blas=0]
+  line: \bBLAS ?= ?0
+  strength: 0.78
+- class: build-error  # pip's words for any failure of a package's own build
+  find: [subprocess-exited-with-error]
+  strength: 1.2
+- class: model-unsupported
+  find: [bpe pre-tokenizer was not recognized, can not map tensor]
+  strength: 1.45

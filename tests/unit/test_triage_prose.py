@@ -1,0 +1,187 @@
+"""What a title and plain words settle. The texts are model-written, and model-labelled."""
+
+import time
+
+import pytest
+
+from harness.diagnose.signatures import diagnose
+from harness.recipes.catalog import Catalog
+from harness.triage.analysis import analyse
+from harness.triage.prose import title_of
+from harness.triage.tables import report_signatures, table
+from harness.vocabulary import FAILURE_CLASSES
+
+TITLES = {
+    "degenerate-output": [
+        "The reply ends up in an endless loop",
+        "phi4 repeats a single word",
+        "Perplexity is NaN with Q2_K",
+        "It only prints exclamation marks",
+        "模型回答陷入死循环",
+    ],
+    "wrong-output": [
+        "Poor answers since the last release",
+        "Different embeddings with two slots",
+        "升级后回答质量明显下降",
+    ],
+    "gpu-oom": ["OOM on an RTX 3060 with a small model", "加载第二个模型时显存直接爆了"],
+    "host-oom": ["Out of memory on a board with 4 GB of RAM", "The server gets killed at night"],
+    "context-overflow": ["Nothing comes back once the chat exceeds n_ctx"],
+    "cpu-isa": ["The wheel fails on a CPU without AVX2"],
+    "driver-too-old": ["It says that my driver is too old"],
+    "model-corrupt": ["Corrupted GGUF after a merge"],
+    "model-unsupported": ["Unsupported model: tiny-moe"],
+    "missing-library": ["cudart64_12.dll is missing from the zip"],
+    "python-dependency": ["Dependency conflict with numpy 2", "升级时依赖冲突"],
+    "download-failed": [
+        "Can't pull anything behind a proxy",
+        "Download of a large model times out",
+        "下载模型总是失败",
+    ],
+    "build-error": [
+        "Doesn't compile on FreeBSD",
+        "Build is broken with clang 19",
+        "Trouble installing on a Raspberry Pi",
+        "执行 install.sh 时报错",
+        "pip install 过程中报错",
+    ],
+    "hang": [
+        "The server stops accepting requests",
+        "No response from the second chat",
+        "并发一高服务就假死",
+    ],
+    "unused-gpu": [
+        "The model runs on only one of my GPUs",
+        "It does not use both GPUs",
+        "四张卡只用了一张卡",
+    ],
+    "gpu-unavailable": ["My GPU isn't detected in a container", "容器里识别不到显卡"],
+    "cpu-fallback": [
+        "Why can't it run on the GPU?",
+        "It still runs on the CPU",
+        "--n-gpu-layers has no effect",
+        "It switches to the CPU after a day",
+    ],
+    "kernel-fault": ["CUDA errors with four clients"],
+    "native-crash": ["Crash on the second request", "加载到一半就闪退"],
+    "other-backend": ["Vulkan backend crashes at start", "Gemma is broken on SYCL"],
+    "slow": ["Slow prefill", "Loading takes ten minutes", "性能问题"],
+    "unknown": [
+        "Feature Request: warn when the GPU is not used",
+        "Add a flag to stop slow requests",
+        "How to avoid running out of VRAM?",
+        "Is it slow because of the disk?",
+        "Out of memory",
+        "The tray app crashes",
+        "It crashes my terminal",
+        "Error after installing the new release",
+        "The latest build fails to load a model",
+        "Downloaded model gives an error",
+        "git pull fails",
+        "Garbled text in the terminal",
+        "Wrong response format for tool calls",
+        "安装完成后启动报错",
+        "输出异常中断",
+    ],
+}
+
+REPORTS = {
+    "slow": ["Decoding is slow\n\nOnce it froze for a second."],
+    "hang": [
+        "It hangs at start\n\nTraceback (most recent call last):\nKeyboardInterrupt",
+        "Title: No response at all.\nThe log is empty.",
+        "It hangs, and does not crash",
+    ],
+    "degenerate-output": ["Bad output\n\nEvery reply is gibberish."],
+    "cpu-fallback": ["GPU not used\n\nLast week's log had: offloaded 33/33 layers to GPU"],
+    "gpu-oom": ["Crash at start\n\ncudaMalloc failed: out of memory"],
+    "toolchain-mismatch": ["Build fails\n\nerror: unsupported GNU version!"],
+    "build-error": ["A problem with the update\n\nThis time the build failed."],
+    "unknown": [
+        "Crash at start\n\nKeyError: 'rope'",
+        "Odd start-up\n\nIt doesn't hang, and there is no crash or freeze.",
+        "Odd start-up\n\nI ruled out insufficient VRAM.",
+        "Odd start-up\n\nI'm stuck.",
+        "Odd start-up\n\nI tried to run on only one GPU.",
+        "Odd start-up\n\nThat could lead to slower replies.",
+        "Odd start-up\n\n- [ ] The server hangs",
+        "Odd start-up\n\nI do not use the GPU.",
+        "启动问题\n\n已经排除了显存不足。",
+        "[Feature] A watchdog\n\nSometimes the server hangs.",
+    ],
+}
+
+LINES = {
+    'Error: unsupported architecture "TinyForCausalLM"': "model-unsupported",
+    "ERROR:hf-to-gguf:Model TinyForCausalLM is not supported": "model-unsupported",
+    "Error: invalid file magic": "model-corrupt",
+    "zsh: illegal hardware instruction  ollama run a": "cpu-isa",
+    "dyld[7]: Library not loaded: @rpath/libllama.dylib": "missing-library",
+    "dyld[7]: Symbol not found: _cblas_sgemm": "abi-mismatch",
+    "memory layout cannot be allocated with num_gpu = 9": "gpu-oom",
+    "fatal error: runtime: out of memory": "host-oom",
+    "level_zero backend failed with error: 39": "other-backend",
+    "error: subprocess-exited-with-error": "build-error",
+    "ggml-cuda.cu:7036: invalid argument": "kernel-fault",
+    "llama runner process has terminated: error:fault": "native-crash",
+    "cdefs.h:807:2: #error Unsupported architecture": "unknown",
+}
+
+
+def class_of(report):
+    return analyse(report, Catalog(), []).failure_class
+
+
+def cases(by_class):
+    return [(text, failure_class) for failure_class, texts in by_class.items() for text in texts]
+
+
+@pytest.mark.parametrize(("title", "failure_class"), cases(TITLES))
+def test_a_title_names_the_class(title, failure_class):
+    assert class_of(f"{title}\n\nThe details are in the screenshot.") == failure_class
+
+
+@pytest.mark.parametrize(("report", "failure_class"), cases(REPORTS))
+def test_a_title_is_weighed_against_the_rest(report, failure_class):
+    assert class_of(report) == failure_class
+
+
+@pytest.mark.parametrize(("line", "failure_class"), LINES.items())
+def test_some_lines_count_in_a_report_and_never_in_a_run(line, failure_class):
+    assert class_of(f"Please look at this.\n{line}") == failure_class
+    assert diagnose(line) == []
+
+
+def test_ollamas_guess_at_a_failed_load_yields_to_any_other_cause():
+    guess = "Error: this model may be incompatible with your version of Ollama"
+    assert class_of(guess) == "model-unsupported"
+    assert class_of(f"{guess}\nsignal: aborted") == "native-crash"
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        ("Misc. bug: it is slow\nMore.", "Misc. bug: it is slow"),
+        ("It is slow.\n\nMore.", "It is slow."),
+        ("# It is slow.\nMore.", "# It is slow."),
+        ("It is slow.\nMore.", ""),
+        ("word " * 60, ""),
+    ],
+)
+def test_the_start_of_a_paragraph_is_no_title(text, title):
+    assert title_of(text) == title
+
+
+def test_the_tables_name_real_classes_and_can_match():
+    named = {rule["class"] for rule in table("complaints")["rules"]}
+    named |= {signature.failure_class for signature in report_signatures()}
+    assert named <= set(FAILURE_CLASSES)
+    assert all(phrase == phrase.lower() for s in report_signatures() for phrase in s.phrases)
+
+
+def test_ten_megabytes_with_no_error_take_under_three_seconds():
+    """Only with no error in the report does every rule read it."""
+    line = "slot update_slots: the GPU output is not in the cache, only one token to process\n"
+    text, began = "Odd start-up\n\n" + line * 130_000, time.process_time()
+    assert class_of(text) == "unknown"
+    assert time.process_time() - began < 3
