@@ -23,7 +23,7 @@ def complaints(text: str, environment: Environment) -> Iterator[Finding]:
     if (at := loop_start(text)) is not None:
         yield _finding(text, "degenerate-output", at, 1.4)
     title, crashed = title_of(text), shows_a_crash(text)
-    if not holds("<request>", title):
+    if not (holds("<request>", title) or holds("<request_form>", text)):
         stated = (_stated(rule, title, text, crashed) for rule in table("complaints")["rules"])
         yield from sorted(filter(None, stated), key=lambda finding: -finding.strength)
 
@@ -36,8 +36,8 @@ def _stated(rule: dict[str, Any], title: str, text: str, crashed: bool) -> Findi
     rows, unless = rule.get("anywhere", []), rule.get("unless")
     at = said_at([*rule.get("title", []), *rows], title, unless, is_title=True)
     strength = float(rule.get("title_strength", _IN_THE_TITLE))
-    is_explained = crashed and "despite_errors" not in rule
-    if at is None and not is_explained and not holds(rule.get("refuted_by"), text):
+    is_aside = (crashed and "despite_errors" not in rule) or holds(rule.get("aside_if"), title)
+    if at is None and not is_aside and not holds(rule.get("refuted_by"), text):
         at, strength = said_at(rows, text, unless), float(rule.get("strength", 1))
     if at is None or holds(rule.get("unless_report"), text):
         return None

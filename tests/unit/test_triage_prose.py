@@ -14,6 +14,7 @@ from harness.vocabulary import FAILURE_CLASSES
 TITLES = {
     "degenerate-output": [
         "The reply ends up in an endless loop",
+        "It emits only repeated brackets",
         "phi4 repeats a single word",
         "Perplexity is NaN with Q2_K",
         "It only prints exclamation marks",
@@ -86,7 +87,11 @@ TITLES = {
 }
 
 REPORTS = {
-    "slow": ["Decoding is slow\n\nOnce it froze for a second."],
+    "slow": [
+        "Decoding is slow\n\nOnce it froze for a second.",
+        "Poor performance\n\nAnother board even gave garbled text.",
+        "性能不如预期",
+    ],
     "hang": [
         "It hangs at start\n\nTraceback (most recent call last):\nKeyboardInterrupt",
         "Title: No response at all.\nThe log is empty.",
@@ -107,6 +112,10 @@ REPORTS = {
         "Odd start-up\n\n- [ ] The server hangs",
         "Odd start-up\n\nI do not use the GPU.",
         "启动问题\n\n已经排除了显存不足。",
+        "Flash attention does not work\n\nWith it off, replies are too slow.",
+        "Old cards\n\nMine cannot run on CUDA 13.",
+        "xinference crashes at night",
+        "A faster back end\n\n### Feature request\n\nToday's is very slow.",
         "[Feature] A watchdog\n\nSometimes the server hangs.",
     ],
 }
@@ -124,6 +133,7 @@ LINES = {
     "error: subprocess-exited-with-error": "build-error",
     "ggml-cuda.cu:7036: invalid argument": "kernel-fault",
     "llama runner process has terminated: error:fault": "native-crash",
+    "error: invalid argument: serve": "bad-argument",
     "cdefs.h:807:2: #error Unsupported architecture": "unknown",
 }
 

@@ -5,12 +5,14 @@
 # title: rows that are plain enough only in a title.
 # strength, title_strength: the rank of a statement in the rest (1), and in the title (1.12).
 # despite_errors: the rest counts even beside an error. refuted_by: a pattern that discounts the rest.
+# aside_if: a pattern in the title, under which the rest is only a remark in passing.
 # unless: a pattern in the clause. report, unless_report: a pattern anywhere.
 # quote: the evidence is the line that `report` found.
 rules:
   - class: degenerate-output
     strength: 1.1
     despite_errors: yes
+    aside_if: 'slow|performance|speed\b|慢|性能|速度'
     unless: 'garbage.collect|terminal|console|\bui\b|file ?name|progress bar|\blogs? (?:is|are)|日志|终端|控制台|文件名|界面'
     anywhere:
       - ['gibb?erish|jibberish|garbled|garbage|non-?sens|incoheren|word salad|gobbled|乱码|复读|胡言乱语|胡说八道|感叹号']
@@ -25,6 +27,7 @@ rules:
       - ['(?:infinite|endless|never.?ending|non-?stop)(?:ly)? (?:output|generat|respon|repe)|(?:not|never|n.t) stop (?:generat|output|talk)']
       - ['repeat(?:s|ed|ing)?\b(?!.pen|.last)', 'char|word|token(?!s? per)|sentence|phrase|line|chunk|over and over']
       - ['only (?:generat|output|print|return|produc)\w*<gap>(?:hash|exclamation|question marks|dots|symbols|newlines)']
+      - ['(?:emits|outputs|prints|generates|returns) (?:only )?repeated']
       - ['(?:endless|infinite|unstopped)(?: \w+)? (?:lines|newlines|spaces|whitespace)']
       - ['nans?\b', '<output>|perplexity|logits|embedding|ppl\b']
       - ['["''“ ]?([^\s\d.=x-])\1{4}(?<![!?！？])|["''“][!?]{3}', '<output>|输出|回答']
@@ -127,10 +130,11 @@ rules:
       - ['(?:bad|poor|low|strange|weird|odd|broken|wrong|incorrect)(?: \w+)? (?:outputs?\b|answer|repl[yi]|result|respons|quality|generation\b(?! speed| perf)|accuracy)']
       - ['(?:inference|outputs?|answers?|responses?) (?:is |are )?messed up|(?:quality|accuracy|perplexity) (?:drop|loss|regress|degrad)|hallucinat|幻觉']
       - ['(?:different|inconsistent|differ(?:s|ing))(?: \w+)? (?:outputs?\b|answer|result|embeddings|logits)']
-      - ['(?:回答|回复|输出|结果|效果|精度)(?:内容|质量)?(?:很|变|明显)?(?:异常|不正常|不一致|不准|差|下降)']
+      - ['(?:回答|回复|输出|结果|效果|精度)(?:内容|质量)?(?:很|变|明显)?(?:异常|不正常|不一致|不准|差|下降|低于)']
 
   - class: unused-gpu
     strength: 0.82
+    aside_if: '<fails>|crash|<fails_zh>'
     anywhere:
       - ['only (?:\w+ ){0,3}(?:one|1|single|first) (?:of (?:\w+ ){1,3})?(?:\w+ )?(?:gpu|card)', 'us(?:e|ing)|utili[sz]|run|load|found|detect|work']
       - ['<not> (?:\w+ ){0,2}(?:us(?:e|ing)|utili[sz]\w+|detect\w*) (?:all|both|multiple|(?:the |my )?(?:second|other))(?: of)?(?: the| my| available)*(?: \w+)? gpu']
@@ -185,11 +189,11 @@ rules:
     unless: 'build|compil|install|memory|driver|init'
     unless_report: '<oom>'
     title: [['cuda errors?\b|illegal memory access|cublas error']]
-  # A bare "crash" is the engine's native code, unless Python raised or something else crashed.
+  # A bare "crash" is the engine's native code, unless something else crashed, or Python may have raised.
   - class: native-crash
     title_strength: 1.01
-    unless: '\b(?:app|gui|ui|webui|browser|tray|installer|system|computer|pc|machine|laptop|windows|macos|display|driver) (?:\w+ )?crash|crash\w* (?:my |the )?(?:\w+ )?(?:system\b(?! prompt)|computer|pc\b|machine|laptop|terminal|browser)|\.py\b|系统|电脑'
-    unless_report: '<exception>|<oom>|[显内]存(?:不足|不够|溢出)'
+    unless: '\b(?:app|gui|ui|webui|browser|tray|installer|system|computer|pc|machine|laptop|windows|macos|display|driver) (?:\w+ )?crash|crash\w* (?:my |the )?(?:\w+ )?(?:system\b(?! prompt)|computer|pc\b|machine|laptop|terminal|browser)|\.py\b|mismatch|shape|系统|电脑'
+    unless_report: '<exception>|ktransformers|xinference|<oom>|[显内]存(?:不足|不够|溢出)'
     title:
       - ['crash|seg ?fault|seg\.? fault|core ?dump|assert(?:ion)? fail|ggml_(?:assert|abort)|kernel di(?:es|ed)|崩溃|闪退']
   - class: other-backend
@@ -202,6 +206,7 @@ rules:
   - class: slow
     strength: 0.7
     title_strength: 0.95
+    aside_if: '<fails>|crash|<not> (?:\w+ )?(?:work|run|load|start)|<fails_zh>|无法'
     anywhere:
       - ['slow(?:er|down|(?:s|ed)? down|ness)|sluggish|(?:很|非常|特别|太|极|变|缓|较|巨|超级?|过|速度)慢|慢了']
       - ['slow(?:ly)?\b', 'very|too|extremely|really|so\b|painfully|incredibly|generat|prefill|decod|prompt|respons']
@@ -210,7 +215,7 @@ rules:
       - ['slow|(?:bad|terrible|abysmal) (?:\w+ )?(?:performance|speed)|performance (?:issue|problem|loss|hit|gap|discrepancy)|high latency|慢|(?:性能|速度)问题']
       - ['tak(?:es?|ing)<gap>(?:long|forever|minutes|ages)']
       - ['speed\b|throughput|tokens?/s|t/s', 'half|(?:one.)?third|quarter|fraction|less than|only']
-      - ['(?:速度|性能|吞吐量?)<gap_zh>(?:低|差|不理想|达不到|上不去)|耗时<gap_zh>(?:长|久)']
+      - ['(?:速度|性能|吞吐量?)<gap_zh>(?:低|差|不理想|不如|不及|没有?预期|达不到|上不去)|耗时<gap_zh>(?:长|久)']
 
 # These name no class. They tell `hunt --like` what to try first.
 hints:

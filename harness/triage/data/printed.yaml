@@ -46,6 +46,10 @@
 - class: build-error
   find: ["cmake: command not found", "makefile build is deprecated", "'nmake' '-?'", "undefined symbols for architecture", "build constraints exclude all go files"]
   strength: 1.6
+- class: bad-argument
+  find: ["error: invalid argument: "]
+  unless: cuda|hip|rocm
+  strength: 1.6
 - class: download-failed
   find: [max retries exceeded]
   near: pull|download

@@ -7,7 +7,7 @@ not: 'not|\w{2,6}n[''’]t|(?:do|does|did|is|are|wo|ca)nt|cannot|never|no longer
 not_zh: '没有?(?:办法|法)?|未能?|无法|不能|不会|不'
 fails: 'fail\w*|errors?\b|broken?\b|breaks'
 fails_zh: '失败|报错|出错|错误|不通过|不过|不成功|不了|不上'
-gpu: '[ide]?gpus?\b|(?:graphics?|video) cards?|cuda\b|cublas\b|(?-i:[RG]TX) ?\d{3,4}|vram\b'
+gpu: '[ide]?gpus?\b|(?:graphics?|video) cards?|cuda\b(?! ?v?\d)|cublas\b|(?-i:[RG]TX) ?\d{3,4}|vram\b'
 gpu_zh: 'gpu|显卡|cuda'
 other_back_end: 'vulkan|sycl|rocm|hip(?:blas)?\b|metal\b|opencl|cann\b|musa\b'
 output: 'outputs?\b|outputt|answer|respon[sd]|repl[yi]|generat|text\b|tokens?\b|completion|result|prints?\b|produc|return'
@@ -25,6 +25,7 @@ code: '\w_\w+:|\w=\S|"\w+": ?"'
 # The title of a thread that reports no failure.
 request: >-
   ^\W*(?:title:\W*)?(?:feat(?:ure)?|enh(?:ancement)?|proposal|rfc|idea|suggestion|docs?|research|refactor|roadmap)(?: request)? ?[]:)】]|\b(?:feature|model) request|^\W*(?:title:\W*)?(?:please )?(?:add|allow|implement|expose|provide|support(?! for \S+ (?:is )?broken)|improve|option to|ability to)\b|功能(?:请求|建议)|^\W*(?:建议|希望|请求?支持|能否|能不能)
+request_form: '### Feature (?:request|description)\b|your feature request related to a problem'
 
 # That an error is behind the reporter, and what before it says that it is not.
 moved_on: >-
