@@ -22,6 +22,7 @@ TITLES = {
     ],
     "wrong-output": [
         "Poor answers since the last release",
+        "Its answers are chaotic, a real performance regression",
         "Different embeddings with two slots",
         "升级后回答质量明显下降",
     ],
@@ -65,7 +66,11 @@ TITLES = {
     ],
     "kernel-fault": ["CUDA errors with four clients"],
     "native-crash": ["Crash on the second request", "加载到一半就闪退"],
-    "other-backend": ["Vulkan backend crashes at start", "Gemma is broken on SYCL"],
+    "other-backend": [
+        "Vulkan backend crashes at start",
+        "Gemma is broken on SYCL",
+        "It fails when run with ROCm",
+    ],
     "slow": ["Slow prefill", "Loading takes ten minutes", "性能问题"],
     "unknown": [
         "Feature Request: warn when the GPU is not used",
@@ -79,6 +84,7 @@ TITLES = {
         "The latest build fails to load a model",
         "Downloaded model gives an error",
         "git pull fails",
+        "The context is larger than I asked for",
         "Garbled text in the terminal",
         "Wrong response format for tool calls",
         "安装完成后启动报错",

@@ -66,7 +66,7 @@ rules:
       - ['(?:input|prompt)s? (?:\w+ )?exceed(?:s|ing)?<gap>context', '<fails>|crash']
     unless: 'vram|memory|batch'
     title:
-      - ['exceed|overflow|(?:longer|larger|bigger) than', 'context|n_ctx|num_ctx|cache_lens']
+      - ['(?:exceed\w*|(?:longer|larger|bigger) than)<gap>(?:context|n_ctx|num_ctx|cache_lens)|context (?:\w+ )?(?:overflow|exceeded)']
       - ['超[过出]<gap_zh>(?:上下文|最大长度|cache_lens)']
   - class: cpu-isa
     title:
@@ -128,7 +128,7 @@ rules:
       - ['答非所问|(?:回答|结果)(?:不对|不正确|错误)']
     title:
       - ['(?:bad|poor|low|strange|weird|odd|broken|wrong|incorrect)(?: \w+)? (?:outputs?\b|answer|repl[yi]|result|respons|quality|generation\b(?! speed| perf)|accuracy)']
-      - ['(?:inference|outputs?|answers?|responses?) (?:is |are )?messed up|(?:quality|accuracy|perplexity) (?:drop|loss|regress|degrad)|hallucinat|幻觉']
+      - ['(?:inference|outputs?|answers?|responses?) (?:is |are )?(?:messed up|chaotic)|(?:quality|accuracy|perplexity) (?:drop|loss|regress|degrad)|hallucinat|幻觉']
       - ['(?:different|inconsistent|differ(?:s|ing))(?: \w+)? (?:outputs?\b|answer|result|embeddings|logits)']
       - ['(?:回答|回复|输出|结果|效果|精度)(?:内容|质量)?(?:很|变|明显)?(?:异常|不正常|不一致|不准|差|下降|低于)']
 
@@ -201,7 +201,7 @@ rules:
     unless: 'works|\bbuild|compil|docker|image'
     title:
       - ['<other_back_end>(?: back ?end)?\W?(?: is)?(?: \w+ly)? (?:broken|fails|failure|error)']
-      - ['(?:broken|fails) (?:on|with|under) (?:the )?<other_back_end>']
+      - ['(?:broken|fails) (?:when \w+ )?(?:on|with|under) (?:the )?<other_back_end>']
 
   - class: slow
     strength: 0.7

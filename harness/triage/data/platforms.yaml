@@ -66,7 +66,7 @@ asked_for:
   gpu: &about_the_gpu
     [arch-mismatch, ptx-too-new, driver-too-old, driver-mismatch, gpu-unavailable, cpu-fallback, gpu-oom,
      unsupported-arch-flag, degenerate-output, wrong-output, kernel-fault, native-crash, gpu-feature,
-     multi-gpu-comm, other-backend, slow, hang, unknown]
+     multi-gpu-comm, unused-gpu, other-backend, slow, hang, unknown]
   driver: *about_the_gpu
   toolkit:
     [arch-mismatch, ptx-too-new, driver-too-old, driver-mismatch, cpu-fallback, unsupported-arch-flag,
