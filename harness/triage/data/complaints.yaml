@@ -83,8 +83,16 @@ rules:
   - class: missing-library
     title:
       - ['missing|not found|<not> (?:find|locate)|缺少|缺失|找不到', '[\w+.-]{1,60}\.(?:dll|so|dylib)\b|dlls?\b|shared (?:librar|object)|libcu(?:da|blas)']
+      - ['lib[\w+-]{1,40}\.(?:so|musl|dylib)|[\w+-]{1,40}\.dll\b', 'depend|requires|needs', '<fails>|<not> (?:work|run|load|start)']
+  - class: abi-mismatch
+    title: [['glibc|libstdc\+\+', '<conflict>|requires|needs|not found|版本']]
+  - class: toolchain-mismatch
+    title: [['<compiler>', '<conflict>|unsupported|not supported|版本(?:过|太)']]
   - class: python-dependency
-    title: [['(?:dependency|version|package) conflict|dependenc(?:y|ies) (?:error|issue|problem)|conflicting dependenc|(?:依赖|版本)包?冲突|依赖包?(?:错误|报错|问题)|缺少依赖']]
+    title:
+      - ['(?:dependency|version|package) conflict|conflicting dependenc|(?:依赖|版本)包?冲突']
+      - ['depend(?:s|ency|encies) (?:error|issue|problem)|missing (?:python )?(?:module|package)|依赖包?(?:错误|报错|问题|缺失)|缺少依赖']
+      - ['<package>', '<conflict>']
 
   - class: download-failed
     unless: 'git pull|pull request|\bafter\b|downloaded|后|已下载|下载好|下载的'
@@ -103,6 +111,7 @@ rules:
       - ['(?:build(?:s|ing)?|compil(?:e|ing|ation|er)|install(?:ing|ation|\.sh)?|cmake|link(?:er|ing))<gap>(?:<fails>)(?! to (?:load|run|start|detect|use))']
       - ['(?:build|compil(?:e|ation)|install(?:ation)?) (?:issue|problem)']
       - ['(?:<fails>|issues?|problems?|trouble)(?: \w+){0,2} (?:building|compiling|installing|compilation|installation)\b']
+      - ['pip3? install|install\.sh', '(?:<fails>)(?! to (?:load|run|start|detect|use))']
       - ['<not> rebuild|pip install[^\n,;。运启]{0,40}(?:<fails_zh>)']
       - ['(?:<fails>) (?:when|while|during|on|in) (?:\w+ ){0,2}(?:build|compile|install|c?make)\b']
       - ['(?:编译|安装|构建|install\.sh|build)[^\n,;。；！？运启]{0,20}?(?:<fails_zh>)|(?:无法|不能)(?:编译|安装|构建)']
@@ -128,7 +137,7 @@ rules:
       - ['答非所问|(?:回答|结果)(?:不对|不正确|错误)']
     title:
       - ['(?:bad|poor|low|strange|weird|odd|broken|wrong|incorrect)(?: \w+)? (?:outputs?\b|answer|repl[yi]|result|respons|quality|generation\b(?! speed| perf)|accuracy)']
-      - ['(?:inference|outputs?|answers?|responses?) (?:is |are )?(?:messed up|chaotic)|(?:quality|accuracy|perplexity) (?:drop|loss|regress|degrad)|hallucinat|幻觉']
+      - ['(?:inference|outputs?|answers?|responses?) (?:is |are )?(?:messed up|chaotic|stunted|poor|bad|weird|strange)|(?:quality|accuracy|perplexity) (?:drop|loss|regress|degrad)|hallucinat|幻觉']
       - ['(?:different|inconsistent|differ(?:s|ing))(?: \w+)? (?:outputs?\b|answer|result|embeddings|logits)']
       - ['(?:回答|回复|输出|结果|效果|精度)(?:内容|质量)?(?:很|变|明显)?(?:异常|不正常|不一致|不准|差|下降|低于)']
 
@@ -170,6 +179,8 @@ rules:
       - ['(?:only|just) (?:us(?:e|es|ing)|run\w* on|load\w* (?:on|in|into))(?: the| my)? cpu|(?:us(?:es|ing)|run(?:s|ning) on) (?:only (?:the |my )?cpu|(?:the |my )?cpu only)']
       - ['cpu\b', 'instead of (?:\w+ ){0,2}gpu|despite|rather than (?:\w+ ){0,2}gpu|f[ae]ll(?:s|ing)? ?back|does inference']
       - ['(?:reverts|reverting|switches|defaults|defaulting)(?: back)? to(?: using| the)? cpu']
+      - ['(?:runs?|running|shows?|says) (?:on |at )?100 ?% cpu', 'only|ollama ps|gpu']
+      - ['no gpu (?:activity|usage|utili[sz]ation)']
       - ['(?<![\d./])0 ?%', 'gpu[ -](?:usage|util|load)']
       - ['(?:gpu|显卡) ?(?:利用|使用|占用)率\D{0,4}0(?![\d.])']
       - ['<not_zh>被?(?:使用|调用|利用|用到|用上|用|走|加载到?|挂载到|在) ?(?:gpu|显卡)|(?:gpu|显卡) ?(?:没有?|未)被?(?:使用|调用|用上|工作)']
@@ -177,7 +188,8 @@ rules:
     title: &unused_in_title
       - ['(?:runs|running|loads|loaded|loading|uses|using)(?: \w+)?(?: on| in| into)?(?: the)? cpu', 'still|always|why|by default|even|now\b|not (?:the )?gpu']
       - ['(?:--)?(?:n.)?gpu.layers|-?ngl\b|num_gpu', 'no effect|ignored|<not> (?:work|do anything)']
-      - ['no gpu (?:usage|use|utili|accel|offload)|ignor\w+<gap>gpu']
+      - ['(?:gpu|cuda) (?:support|acceleration) (?:is )?(?:missing|lost|gone|disabled)']
+      - ['no gpu (?:use|accel|offload)|ignor\w+<gap>gpu']
       - ['gpu\b<gap>but<gap><not> (?:\w+ )?(?:us(?:e|es|ed|ing)|run\w* on) it']
   - {class: gpu-unavailable, report: no compatible gpus were discovered, quote: report,
      strength: 0.8, refuted_by: *offloaded, unless: *on_purpose, anywhere: *unused, title: *unused_in_title}
@@ -193,15 +205,19 @@ rules:
   - class: native-crash
     title_strength: 1.01
     unless: '\b(?:app|gui|ui|webui|browser|tray|installer|system|computer|pc|machine|laptop|windows|macos|display|driver) (?:\w+ )?crash|crash\w* (?:my |the )?(?:\w+ )?(?:system\b(?! prompt)|computer|pc\b|machine|laptop|terminal|browser)|\.py\b|mismatch|shape|系统|电脑'
-    unless_report: '<exception>|ktransformers|xinference|<oom>|[显内]存(?:不足|不够|溢出)'
+    # A title that speaks of video memory suspects it, so the crash may be only a symptom.
+    unless_report: '<exception>|ktransformers|xinference|<oom>|[显内]存(?:不足|不够|溢出)|\A.{0,250}(?:vram|gpu memory|显存)'
+    strength: 0.75
+    anywhere:
+      - ['(?:llama[-.](?:server|cli|bench|cpp)|ollama|server|runner) (?:(?:is|will|just|also|always|then|keeps) ){0,2}crash']
     title:
       - ['crash|seg ?fault|seg\.? fault|core ?dump|assert(?:ion)? fail|ggml_(?:assert|abort)|kernel di(?:es|ed)|崩溃|闪退']
   - class: other-backend
     title_strength: 0.65
     unless: 'works|\bbuild|compil|docker|image'
     title:
-      - ['<other_back_end>(?: back ?end)?\W?(?: is)?(?: \w+ly)? (?:broken|fails|failure|error)']
-      - ['(?:broken|fails) (?:when \w+ )?(?:on|with|under) (?:the )?<other_back_end>']
+      - ['<other_back_end>(?: back ?end)?(?:\W| -)?(?: is| does)?(?: \w+ly)? (?:broken|fail(?:s|ed|ure)|error|<not> work)']
+      - ['(?:broken|fail(?:s|ed)|<not> work(?:ing)?) (?:when \w+ )?(?:on|with|under) (?:the )?<other_back_end>']
 
   - class: slow
     strength: 0.7
@@ -215,6 +231,7 @@ rules:
       - ['slow|(?:bad|terrible|abysmal) (?:\w+ )?(?:performance|speed)|performance (?:issue|problem|loss|hit|gap|discrepancy)|high latency|慢|(?:性能|速度)问题']
       - ['tak(?:es?|ing)<gap>(?:long|forever|minutes|ages)']
       - ['speed\b|throughput|tokens?/s|t/s', 'half|(?:one.)?third|quarter|fraction|less than|only']
+      - ['(?:only|just|仅有?|只有|才) ?(?:\w+ )?[\d.]+ ?个? ?(?:tok(?:en)?s? ?(?:/|per )s|t/s|tps)']
       - ['(?:速度|性能|吞吐量?)<gap_zh>(?:低|差|不理想|不如|不及|没有?预期|达不到|上不去)|耗时<gap_zh>(?:长|久)']
 
 # These name no class. They tell `hunt --like` what to try first.

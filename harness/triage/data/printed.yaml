@@ -60,8 +60,8 @@
   line: 'signal arrived|(?:^|: )(?-i:panic): \S|overflow|after-free'
   strength: 1.14
 - class: native-crash  # Ollama passes on how its runner ended
-  find: ["runner process has terminated: ", "runner process no longer running: "]
-  line: 'error:fault|signal: (?!killed)|running: -1'
+  find: ["runner process has terminated: ", "llama-server process has terminated: ", "runner process no longer running: "]
+  line: 'error:fault|signal: (?!killed)|running: -1|%!w\(<nil>\)|exit status (?:-1|0xc\w{7})\b'
   strength: 0.6
 - class: kernel-fault
   find: [".cu:"]
@@ -80,3 +80,19 @@
 - class: model-unsupported
   find: [bpe pre-tokenizer was not recognized, can not map tensor]
   strength: 1.45
+- class: native-crash  # Windows' crash reports give the status with no 0x
+  find: [c0000005, c0000409, c0000374, status_access_violation, status_stack_buffer_overrun]
+  line: '(?<![\da-f])c0000(?:005|409|374)(?![\da-f])|status_'
+  strength: 1.39
+- class: toolchain-mismatch  # the half of nvcc's refusal that reporters quote
+  find: [gcc versions later than, only the versions between 20]
+  line: not supported|are supported
+  strength: 2
+- class: model-unsupported  # a table of architectures has no row for the model
+  find: ["keyerror: "]
+  line: 'KeyError: .\w+(?:ForCausalLM|ForConditionalGeneration)\b'
+  strength: 1.45
+- class: download-failed
+  find: [download incomplete, contenttooshorterror, "consistency check failed: file should be of size"]
+  line: 'Error\b'
+  strength: 1.35

@@ -33,6 +33,13 @@
     The arch list already covers this GPU, so changing it does not help. Check that this is the
     build that gets loaded, and try the release before.
   zh: 架构列表已经包含这张 GPU，修改它没有用。请确认实际加载的就是这个构建，并试试上一个版本。
+# A crash that is only spoken of stays what it is, unless its line names the back end or its cards.
+- from: [native-crash]
+  said: yes
+  line: '^(?!.*(?:vulkan|rocm|\bhip|sycl|metal|amd|radeon|\brx ?\d|gfx|\barc\b|gpu))'
+  to: native-crash
+# Ollama's notice that its runner is gone does not say where it died.
+- {from: [native-crash], line: 'process has terminated: (?:%!w|exit status)', to: native-crash}
 - {from: [native-crash, kernel-fault], back_end: [vulkan, rocm, sycl, metal], to: other-backend}
 # A build without BLAS is a fault only if a GPU was asked for, and got no layers.
 - from: [cpu-fallback]
