@@ -27,6 +27,7 @@ rules:
       - ['(?:infinite|endless|never.?ending|non-?stop)(?:ly)? (?:output|generat|respon|repe)|(?:not|never|n.t) stop (?:generat|output|talk)']
       - ['repeat(?:s|ed|ing)?\b(?!.pen|.last)', 'char|word|token(?!s? per)|sentence|phrase|line|chunk|over and over']
       - ['only (?:generat|output|print|return|produc)\w*<gap>(?:hash|exclamation|question marks|dots|symbols|newlines)']
+      - ['(?:is|are) (?:all|only|just) (?:exclamation|question) marks|makes? no sense|<unused\d+>', '<output>']
       - ['(?:emits|outputs|prints|generates|returns) (?:only )?repeated']
       - ['(?:endless|infinite|unstopped)(?: \w+)? (?:lines|newlines|spaces|whitespace)']
       - ['nans?\b', '<output>|perplexity|logits|embedding|ppl\b']
@@ -48,6 +49,7 @@ rules:
       - ['(?<!gpu)内存(?:不足|不够|耗尽|溢出|爆)|爆内存']
     title:
       - ['(?:gets?|got|is|was|being|process) killed|被 ?(?:kill|杀)']
+      - ['(?:ram|system memory) (?:runs out|ran out|(?:is )?exhausted)']
   # "Out of memory" alone does not say which. The rest of the report does, if it names only one.
   - class: host-oom
     strength: 0.92
@@ -87,12 +89,13 @@ rules:
   - class: abi-mismatch
     title: [['glibc|libstdc\+\+', '<conflict>|requires|needs|not found|版本']]
   - class: toolchain-mismatch
-    title: [['<compiler>', '<conflict>|unsupported|not supported|版本(?:过|太)']]
+    title: [['<compiler>', '<conflict>|unsupported|not supported']]
   - class: python-dependency
     title:
       - ['(?:dependency|version|package) conflict|conflicting dependenc|(?:依赖|版本)包?冲突']
       - ['depend(?:s|ency|encies) (?:error|issue|problem)|missing (?:python )?(?:module|package)|依赖包?(?:错误|报错|问题|缺失)|缺少依赖']
       - ['<package>', '<conflict>']
+      - ['importerror|modulenotfound|<not> work with', '<package>']
 
   - class: download-failed
     unless: 'git pull|pull request|\bafter\b|downloaded|后|已下载|下载好|下载的'
@@ -101,6 +104,7 @@ rules:
       - ['(?:pull|download)(?:s|ing)?(?: of)?<gap>(?:<fails>|time[sd]? ?out|(?:is |if )?(?:<not>) work|restarts|resets|reverts)']
       - ['(?:<fails>|issues?|problems?|time ?out)<gap>(?:pull|download)ing']
       - ['(?:下载|拉取)<gap_zh>(?:<fails_zh>|超时|中断)|(?:无法|不能)(?:正常)?(?:下载|拉取)']
+      - ['下载不下来|(?:link|url|wheel|download)s?<gap>404\b']
   - class: build-error
     unless: '\bafter (?:\w+ )?(?:install|build|compil)|\b(?:build|b) ?\d{3}|(?:latest|recent|new|release|binary|prebuilt) builds?|successful|shader|pipeline|grammar|graph|template|install\w* (?:\w+ )?model|(?:安装|编译)(?:完|成功|好|之?后)|正常编译'
     anywhere:
@@ -109,9 +113,11 @@ rules:
     title:
       - ['<not> (?:\w+ )?(?:compil(?:e|ing)|build(?:ing)?|install|link)\b|fail(?:s|ed)? (?:compil|build|install)ing']
       - ['(?:build(?:s|ing)?|compil(?:e|ing|ation|er)|install(?:ing|ation|\.sh)?|cmake|link(?:er|ing))<gap>(?:<fails>)(?! to (?:load|run|start|detect|use))']
+      - ['<not> be (?:built|compiled|installed)']
       - ['(?:build|compil(?:e|ation)|install(?:ation)?) (?:issue|problem)']
       - ['(?:<fails>|issues?|problems?|trouble)(?: \w+){0,2} (?:building|compiling|installing|compilation|installation)\b']
-      - ['pip3? install|install\.sh', '(?:<fails>)(?! to (?:load|run|start|detect|use))']
+      - ['(?:pip3? install|install\.sh)(?!.*\b(?:then|launch|run|start|import|load))', '<fails>']
+      - ['make (?:<fails>)|(?:install(?:ation)?|build) (?:is |was )?unsuccessful|装不上']
       - ['<not> rebuild|pip install[^\n,;。运启]{0,40}(?:<fails_zh>)']
       - ['(?:<fails>) (?:when|while|during|on|in) (?:\w+ ){0,2}(?:build|compile|install|c?make)\b']
       - ['(?:编译|安装|构建|install\.sh|build)[^\n,;。；！？运启]{0,20}?(?:<fails_zh>)|(?:无法|不能)(?:编译|安装|构建)']
@@ -126,6 +132,7 @@ rules:
       - ['一直(?:无法|没有?|无|不)<gap_zh>(?:返回|响应|反应|回复|回答|输出)|一直(?:在|处于)?(?:加载中|转圈|等待|loading)']
     title:
       - ['(?:not|n.t) respond(?:ing)?\b(?! (?:with|in|correct|proper|as))|no response\b|(?:无|没有?|不)(?:响应|反应)']
+      - ['never (?:loads|ends)|一直在加载']
 
   - class: wrong-output
     strength: 0.85
@@ -139,6 +146,7 @@ rules:
       - ['(?:bad|poor|low|strange|weird|odd|broken|wrong|incorrect)(?: \w+)? (?:outputs?\b|answer|repl[yi]|result|respons|quality|generation\b(?! speed| perf)|accuracy)']
       - ['(?:inference|outputs?|answers?|responses?) (?:is |are )?(?:messed up|chaotic|stunted|poor|bad|weird|strange)|(?:quality|accuracy|perplexity) (?:drop|loss|regress|degrad)|hallucinat|幻觉']
       - ['(?:different|inconsistent|differ(?:s|ing))(?: \w+)? (?:outputs?\b|answer|result|embeddings|logits)']
+      - ['(?:outputs?|embeddings|logits|scores) (?:differs?|(?:is|are) (?:different|inconsistent))\b|(?:分数|得分|向量)不一致']
       - ['(?:回答|回复|输出|结果|效果|精度)(?:内容|质量)?(?:很|变|明显)?(?:异常|不正常|不一致|不准|差|下降|低于)']
 
   - class: unused-gpu
@@ -153,16 +161,19 @@ rules:
     unless: 'fine|\bworks\b|\b(?:if|when|with|i|we|tr(?:y|ied))\b(?=.*\bonly)|正常|我只有|试|时'
     title:
       - ['gpus', '<not> us(?:e|ing) them all']
+      - ['<not> (?:be |being )?(?:split|spread|distribut)\w*<gap>gpus']
 
   - class: gpu-unavailable
     strength: 0.79
-    unless: 'memory|vram|显存'
+    unless: '(?:memory|vram)(?!\W{1,3}0 ?[GM]?B)|显存'  # a wrong size is another fault, but none at all is this one
     anywhere:
+      - ['<not> initiali[sz]e (?:the )?(?:cuda|gpu)|无法初始化 ?(?:cuda|gpu|显卡)']
       - ['<not> (?:\w+ ){0,2}(?:detect|recogni[sz]|discover|find|see)(?:e|s|ing)?<gap><gpu>|(?:cannot|can.t|unable to) access<gap><gpu>']
       - ['<gpu><gap><not> (?:\w+ ){0,3}(?:detected|recogni[sz]ed|discovered|visible)']
       - ['(?:(?:无法|不能|未能?|没有?)(?:识别|检测|发现|找)到?|(?:识别|检测|找)不[到了])<gap_zh><gpu_zh>']
     title:
       - ['no (?:\w+ )?<gpu> (?:is |was )?(?:found|detected|available)|<gpu> (?:is )?(?:not (?:found|available)|unavailable|undetected)']
+      - ['(?:loses|lost|losing) (?:the |its |access to (?:the )?)?gpus?\b|cuda\.is_available\S* (?:is |returns )?false']
       - ['(?:gfx\d+\w?|radeon|nvidia|rocm)<gap>not (?:detected|recogni[sz]ed)|gpu (?:discovery|detection) (?:fail|broken)|fail\w* (?:\w+ )?gpu (?:discovery|detection)']
     refuted_by: &offloaded 'offloaded [1-9]\d{0,3}/'
   # The GPU went unused. Healthy logs hold the first two lines too, so they count only with that.
@@ -189,6 +200,7 @@ rules:
       - ['(?:runs|running|loads|loaded|loading|uses|using)(?: \w+)?(?: on| in| into)?(?: the)? cpu', 'still|always|why|by default|even|now\b|not (?:the )?gpu']
       - ['(?:--)?(?:n.)?gpu.layers|-?ngl\b|num_gpu', 'no effect|ignored|<not> (?:work|do anything)']
       - ['(?:gpu|cuda) (?:support|acceleration) (?:is )?(?:missing|lost|gone|disabled)']
+      - ['no layers (?:are |get )?offloaded|ram instead of (?:the )?(?:vram|gpu)|(?:跑|运行|加载)[在到]了? ?cpu ?上(?!.*(?:报错|失败|慢))']
       - ['no gpu (?:use|accel|offload)|ignor\w+<gap>gpu']
       - ['gpu\b<gap>but<gap><not> (?:\w+ )?(?:us(?:e|es|ed|ing)|run\w* on) it']
   - {class: gpu-unavailable, report: no compatible gpus were discovered, quote: report,
@@ -196,6 +208,13 @@ rules:
   - {class: cpu-fallback,
      strength: 0.8, refuted_by: *offloaded, unless: *on_purpose, anywhere: *unused, title: *unused_in_title}
 
+  - class: multi-gpu-comm
+    unless: 'build|compil|install|\.so\b|symbol'
+    title: [['nccl', '<fails>|time[sd]? ?out|<fails_zh>|超时']]
+  - class: bad-argument
+    title:
+      - ['(?:invalid|unrecogni[sz]ed|unsupported) (?:argument|parameter|option|flag) `?--\w']
+      - ['--[\w-]{1,40}`? (?:flag |option |argument )?(?:is )?(?:not |un)recogni[sz]ed']
   - class: kernel-fault
     title_strength: 1.02
     unless: 'build|compil|install|memory|driver|init'
@@ -212,11 +231,12 @@ rules:
       - ['(?:llama[-.](?:server|cli|bench|cpp)|ollama|server|runner) (?:(?:is|will|just|also|always|then|keeps) ){0,2}crash']
     title:
       - ['crash|seg ?fault|seg\.? fault|core ?dump|assert(?:ion)? fail|ggml_(?:assert|abort)|kernel di(?:es|ed)|崩溃|闪退']
+      - ['null.?(?:pointer|ptr) deref|use.after.free|(?:stack|heap|buffer).overflow|(?:server|cli|runner) aborts|kernel restarts']
   - class: other-backend
     title_strength: 0.65
-    unless: 'works|\bbuild|compil|docker|image'
+    unless: 'works|\bbuild|compil|docker|image|message'
     title:
-      - ['<other_back_end>(?: back ?end)?(?:\W| -)?(?: is| does)?(?: \w+ly)? (?:broken|fail(?:s|ed|ure)|error|<not> work)']
+      - ['<other_back_end>(?: back ?end)?(?:\W| -)?(?: on \S+)?(?: is| does)?(?: still| \w+ly)? (?:broken|fail(?:s|ed|ure)|error|<not> work)']
       - ['(?:broken|fail(?:s|ed)|<not> work(?:ing)?) (?:when \w+ )?(?:on|with|under) (?:the )?<other_back_end>']
 
   - class: slow
@@ -230,6 +250,7 @@ rules:
     title:
       - ['slow|(?:bad|terrible|abysmal) (?:\w+ )?(?:performance|speed)|performance (?:issue|problem|loss|hit|gap|discrepancy)|high latency|慢|(?:性能|速度)问题']
       - ['tak(?:es?|ing)<gap>(?:long|forever|minutes|ages)']
+      - ['延迟(?:很|太|过|较)[高大]']
       - ['speed\b|throughput|tokens?/s|t/s', 'half|(?:one.)?third|quarter|fraction|less than|only']
       - ['(?:only|just|仅有?|只有|才) ?(?:\w+ )?[\d.]+ ?个? ?(?:tok(?:en)?s? ?(?:/|per )s|t/s|tps)']
       - ['(?:速度|性能|吞吐量?)<gap_zh>(?:低|差|不理想|不如|不及|没有?预期|达不到|上不去)|耗时<gap_zh>(?:长|久)']
