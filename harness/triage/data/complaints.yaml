@@ -106,7 +106,7 @@ rules:
       - ['(?:下载|拉取)<gap_zh>(?:<fails_zh>|超时|中断)|(?:无法|不能)(?:正常)?(?:下载|拉取)']
       - ['下载不下来|(?:link|url|wheel|download)s?<gap>404\b']
   - class: build-error
-    unless: '\bafter (?:\w+ )?(?:install|build|compil)|\b(?:build|b) ?\d{3}|(?:latest|recent|new|release|binary|prebuilt) builds?|successful|shader|pipeline|grammar|graph|template|install\w* (?:\w+ )?model|(?:安装|编译)(?:完|成功|好|之?后)|正常编译'
+    unless: '\bafter (?:\w+ )?(?:install|build|compil)|\bthen (?:\w+ )?(?:launch|run|start|load)|\b(?:build|b) ?\d{3}|(?:latest|recent|new|release|binary|prebuilt) builds?|successful|shader|pipeline|grammar|graph|template|install\w* (?:\w+ )?model|(?:安装|编译)(?:完|成功|好|之?后)|正常编译'
     anywhere:
       - ['compile bug']  # the title that llama.cpp's form gives
       - ['(?:fail(?:s|ed|ing)?|unable) to (?:compile|build)\b|compilation (?:fail|error)|the build fail(?:s|ed)(?! too)|编译(?:失败|报错|出错|错误|不过|不通过)']
@@ -116,8 +116,8 @@ rules:
       - ['<not> be (?:built|compiled|installed)']
       - ['(?:build|compil(?:e|ation)|install(?:ation)?) (?:issue|problem)']
       - ['(?:<fails>|issues?|problems?|trouble)(?: \w+){0,2} (?:building|compiling|installing|compilation|installation)\b']
-      - ['(?:pip3? install|install\.sh)(?!.*\b(?:then|launch|run|start|import|load))', '<fails>']
-      - ['make (?:<fails>)|(?:install(?:ation)?|build) (?:is |was )?unsuccessful|装不上']
+      - ['(?:pip3? install|install\.sh)(?!.*\b(?:launch|run|start|import|load))', '<fails>']
+      - ['make <fails>']
       - ['<not> rebuild|pip install[^\n,;。运启]{0,40}(?:<fails_zh>)']
       - ['(?:<fails>) (?:when|while|during|on|in) (?:\w+ ){0,2}(?:build|compile|install|c?make)\b']
       - ['(?:编译|安装|构建|install\.sh|build)[^\n,;。；！？运启]{0,20}?(?:<fails_zh>)|(?:无法|不能)(?:编译|安装|构建)']

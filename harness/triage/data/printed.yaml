@@ -96,3 +96,7 @@
   find: [download incomplete, contenttooshorterror, "consistency check failed: file should be of size"]
   line: 'Error\b'
   strength: 1.35
+- class: python-dependency  # model code calls a member that this release of transformers lacks
+  find: [object has no attribute]
+  line: 'attribute .(?:_get_logits_warper|_extract_past_from_model_output|get_max_length|get_usable_length|seen_tokens)\b'
+  strength: 1.5
