@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from harness.recipes.image import RecipeImage
 from harness.reference.quant_types import MIXED_TYPES, decodable_types
 from harness.results.record import Result
 from harness.run.quantize import quantize
+from harness.run.session import Session
 from harness.runtimes.docker.build import ensure_buildx
 from harness.runtimes.steps import conda_prefix, fetch_sdist
 from harness.support.locations import cache_dir
@@ -32,6 +34,7 @@ TORCHES = [f"2.{minor}" for minor in range(4, 14)]
 ARCHS = ["7.5", "8.0", "8.6", "8.9", "9.0", "12.0"]
 ARCH_LISTS = [";".join(three) + "+PTX" for three in itertools.combinations(ARCHS, 3)]
 MODELS = {f"m{number}": {"canary": "qwen2moe"} for number in range(5)}
+SLOWEST_FAMILY = "glm4-flash"
 
 
 def write_matrix(folder: Path, block: Mapping[str, object], **more: object) -> Path:
@@ -112,6 +115,24 @@ def _reference_seconds(folder: Path, block: Mapping[str, object], quants: list[s
 def reference_cells(folder: Path) -> Iterator[Row]:
     took = _reference_seconds(folder, {}, ["Q8_0"])
     yield Row("The default reference cell", f"{took:.1f} s", "", "under 10 s", took < 10)
+
+
+def family(folder: Path) -> Iterator[Row]:
+    """The engine is another process, so this one's CPU time is that of writing and judging."""
+    models = {"m": {"reference": SLOWEST_FAMILY}}
+    session = Session(
+        load_matrix(write_matrix(folder, {"engine": "llama.cpp"}, models=models)), "host"
+    )
+    session.build()
+    empty_store = ModelStore(quantize, print, folder / "models")
+    session.obtain_model = lambda model: empty_store.obtain(model.spec, folder)
+    began = time.process_time()
+    [result] = session.run(report=False)
+    took = time.process_time() - began
+    is_met = took < 5 and result.status == "pass"
+    yield Row(
+        f"Write and judge `{SLOWEST_FAMILY}`", f"{took:.1f} s of CPU", "", "under 5 s", is_met
+    )
 
 
 def gpu(folder: Path) -> Iterator[Row]:
@@ -281,7 +302,7 @@ def inspect(folder: Path) -> Iterator[Row]:
 
 
 def main(names: list[str]) -> None:
-    with_engines = (run, reference_cells, gpu, rebuild, noise)
+    with_engines = (run, reference_cells, family, gpu, rebuild, noise)
     benchmarks = {
         f.__name__: f for f in (plan, *with_engines, start, report, site, triage, inspect)
     }
