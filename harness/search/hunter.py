@@ -93,6 +93,7 @@ class Search:
         self._running, self._lock = 0, threading.Lock()
         self._is_out_of_time, self._dealt = False, 0
         self._waiting: list[Suspect] = []
+        self._hangs: set[str] = set()  # the causes of those that recurred alone
         self._in_hand: dict[object, tuple[Suspect, Shrinker]] = {}
 
     def run(self, only: Case | None = None) -> Progress:
@@ -112,6 +113,7 @@ class Search:
             self._pool.shutdown(cancel_futures=True)
         for suspect, shrinker in self._in_hand.values():
             self._waiting.insert(0, replace(suspect, case=shrinker.case, tried=shrinker.tried))
+        self._set_aside_late_cases()
         # A failure that was seen is reported, even if no time was left to look into it.
         for suspect in {s.kind: s for s in reversed(self._waiting)}.values():
             finding = suspect.as_finding()
@@ -120,6 +122,15 @@ class Search:
                 self.progress.findings.append(finding)
         self.progress.shrinking, self.progress.seconds = 0, self._elapsed
         return self.progress
+
+    def _set_aside_late_cases(self) -> None:
+        """Among other engines, a missed deadline is no hang until it has recurred alone."""
+        if self._jobs == 1:
+            return
+        for suspect in list(self._waiting):
+            if suspect.tried.failure_class == "hang" and suspect.tried.cause not in self._hangs:
+                self._waiting.remove(suspect)
+                self._recount(suspect, Tried("too-slow", "it was late, and was not tried alone"))
 
     @property
     def _elapsed(self) -> float:
@@ -304,6 +315,8 @@ class Search:
             alone = self._try(suspect.case, alone=True)
             if alone.cause != suspect.tried.cause:
                 return partial(self._correct, suspect, alone)
+            with self._lock:
+                self._hangs.add(alone.cause)
         shrinker.shrink()
         shrunk = replace(suspect, case=shrinker.case, tried=shrinker.tried)
         if self._is_explained(shrunk):
@@ -318,11 +331,14 @@ class Search:
     def _correct(self, suspect: Suspect, alone: Tried) -> None:
         """It did not hang when it was alone, so what it did there is its outcome."""
         del self._in_hand[suspect.kind]
-        if suspect.is_counted:
-            self.progress.statuses -= Counter(fail=1)
-            self._count(suspect.case, alone)
+        self._recount(suspect, alone)
         if alone.status == "fail":
             self._waiting.append(replace(suspect, tried=alone))
+
+    def _recount(self, suspect: Suspect, tried: Tried) -> None:
+        if suspect.is_counted:
+            self.progress.statuses -= Counter(fail=1)
+            self._count(suspect.case, tried)
 
     def _conclude(self, suspect: Suspect, finding: Finding | None) -> None:
         _, shrinker = self._in_hand.pop(suspect.kind)

@@ -85,7 +85,7 @@ levels:
     needs: gpu
     when: "{{ cuda }}"
     # CUDA 13.0 has the second wording for this small program.
-    signature: "CUDA error: (invalid device function|named symbol not found)"
+    signature: &either_error "CUDA error: (invalid device function|named symbol not found)"
     trigger: &guarded
       {engine: guarded-kernel, cuda: "{{ cuda }}", about: A kernel behind the same guard,
        arch_list: "{{ '7.5+PTX' if capability >= 80 else arch }}"}
@@ -105,8 +105,12 @@ levels:
     control_on: real
     when: "{{ cuda and capability < 80 and real_capability >= 80 }}"
     build_minutes: 25
-    signature: *error
-    differs: *operator
+    signature: *either_error
+    differs:
+      - *operator
+      - >-
+        The build also has code for the real GPU, so the kernel is registered and only the old card's
+        code lacks it. CUDA 13.0 then says "named symbol not found".
     trigger: &one_build
       <<: *upstream
       arch_list: "{{ arch }}+PTX;{{ real_arch }}"

@@ -275,6 +275,27 @@ def test_an_interrupt_keeps_a_failure_that_was_still_being_shrunk(space):
     assert progress.interrupted and [f.is_shrunk for f in progress.findings] == [False]
 
 
+@pytest.mark.parametrize(("hangs", "findings"), [(1, 0), (2, 1)])
+def test_an_interrupt_keeps_a_hang_only_if_it_has_recurred_alone(space, hangs, findings):
+    is_waiting, interrupted = threading.Event(), threading.Event()
+    answers = iter([crash("it did not finish", "hang")] * hangs)
+
+    def slow(case):
+        if answer := next(answers, None):
+            return answer
+        is_waiting.set()
+        interrupted.wait(10)
+
+    def ctrl_c(progress):
+        if is_waiting.is_set():
+            interrupted.set()
+            raise KeyboardInterrupt
+
+    progress = search(space, Bench(slow), jobs=2, only="llama; 50>8", watch=ctrl_c)
+    assert len(progress.findings) == findings
+    assert progress.statuses == {"fail" if findings else "too-slow": 1}
+
+
 @pytest.mark.parametrize(
     ("typed", "advice"),
     [
