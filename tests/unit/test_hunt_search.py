@@ -285,6 +285,7 @@ def test_an_interrupt_keeps_a_hang_only_if_it_has_recurred_alone(space, hangs, f
             return answer
         is_waiting.set()
         interrupted.wait(10)
+        return PASS
 
     def ctrl_c(progress):
         if is_waiting.is_set():
