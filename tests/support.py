@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -143,3 +144,8 @@ def bound_by_permissions(*command):
     rights = "-dac_override,-dac_read_search"
     drop = ["setpriv", f"--bounding-set={rights}", f"--inh-caps={rights}"]
     return [*drop * (os.geteuid() == 0), *map(str, command)]
+
+
+def copy_shipped_matrix(folder):
+    shutil.copy(ROOT / "matrix.yaml", folder)
+    shutil.copytree(ROOT / "dockerfiles", Path(folder, "dockerfiles"))

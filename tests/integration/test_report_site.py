@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from evidence import emulated, hunted, save
 from playwright.sync_api import sync_playwright
-from support import ROOT, need, result_for
+from support import ROOT, copy_shipped_matrix, need, result_for
 
 from harness.compat.gpus import identify, known_cards
 from harness.matrix.expand import load_matrix
@@ -75,7 +75,7 @@ def page(browser):
 
 @pytest.fixture
 def shipped_site(cli, project):
-    shutil.copy(ROOT / "matrix.yaml", project.folder)
+    copy_shipped_matrix(project.folder)
     shutil.copytree(ROOT / "reports", project.folder / "reports")
     assert cli("report", "--html", "site").code == 0
     return (project.folder / "site/index.html").as_uri()

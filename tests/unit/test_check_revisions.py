@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, copy_shipped_matrix
 
 from harness import load_matrix
 from harness.report.grid import build_grid
@@ -66,10 +66,10 @@ def test_a_check_that_does_not_suit_the_model_asks_nothing_again(cli, faulty, mo
     assert run(cli)["unchanged"]
 
 
-def stale_after(matrix, engine, old, new):
+def stale_after(engine, old, new):
     """Edit a copy of a shipped recipe, and return the committed results that go stale."""
     shutil.copytree(ROOT / "images" / engine, Path("images", engine))
-    shutil.copy(matrix, "matrix.yaml")
+    copy_shipped_matrix(Path())
     recipe = Path("images", engine, "recipe.yaml")
     assert old in recipe.read_text()
     recipe.write_text(recipe.read_text().replace(old, new))
@@ -84,15 +84,13 @@ def stale_after(matrix, engine, old, new):
         ("llama.cpp", "      - --model\n", "      - \"{{ '-x' if version == '1' }}\"\n      - --model\n"),
     ],
 )  # fmt: skip
-def test_an_edit_that_reaches_no_cell_stales_nothing(project, shipped_matrix, engine, old, new):
-    assert stale_after(shipped_matrix, engine, old, new) == []
+def test_an_edit_that_reaches_no_cell_stales_nothing(project, engine, old, new):
+    assert stale_after(engine, old, new) == []
 
 
-def test_an_edit_stales_just_the_cells_that_it_reaches(project, shipped_matrix):
+def test_an_edit_stales_just_the_cells_that_it_reaches(project):
     word = "      - \"{{ '-x' if cuda != 'cpu' }}\"\n"
-    stale = stale_after(
-        shipped_matrix, "llama.cpp", "      - --model\n", f"{word}      - --model\n"
-    )
+    stale = stale_after("llama.cpp", "      - --model\n", f"{word}      - --model\n")
     assert stale and all(cell.variant.uses_gpu for cell in stale)
 
 

@@ -2,7 +2,7 @@ import re
 import shutil
 
 import pytest
-from support import ROOT
+from support import ROOT, copy_shipped_matrix
 
 from harness import load_matrix
 from harness.compat.gpus import Hardware, identify
@@ -42,7 +42,7 @@ def test_a_gpu_that_no_prebuilt_build_suits_is_told_so(shipped):
 
 def test_the_readmes_first_command_compiles_nothing(cli, project, gpus, monkeypatch):
     words = re.search(r"bin/gguf-matrix (run .*)", (ROOT / "README.md").read_text())[1].split()
-    shutil.copy(ROOT / "matrix.yaml", project.folder)
+    copy_shipped_matrix(project.folder)
     shutil.copytree(ROOT / "reports/inspections", project.folder / "reports/inspections")
     gpus(("Tesla T4", "7.5"))
     plans = []

@@ -183,7 +183,7 @@ def test_a_tokenizer_that_adds_a_token_is_named(run):
 def test_a_wrong_answer_on_the_cpu_is_not_sent_to_a_cpu_build(run):
     result, _ = run(lambda *anything: "wrong")
     assert "counted" not in result.summary
-    assert "CPU build" not in result.remedy and "cpu_isa" in result.remedy
+    assert "CPU build" not in result.remedy and "another release" in result.remedy
 
 
 class FailingJudge(CanaryJudge):
