@@ -108,6 +108,7 @@ def show_finding(finding: "FindingRecord", before_command: str = "") -> None:
         "settings": finding.spelt_settings,
         "requests": finding.workload,
         "recurs": finding.recurs,
+        **({"also wrong": " | ".join(finding.also)} if finding.also else {}),
         "passes": finding.control or "no passing case near it is known",
     }
     for name, fact in facts.items():

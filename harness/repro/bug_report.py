@@ -128,6 +128,8 @@ class BugReport:
                 "is the most that rounding explains. Regret is how much lower the logprob of the "
                 "engine's token is than that of the best one."
             )
+            for other in self.finding.also:
+                yield f"This case is wrong too: {code(self.scrubber.text(str(other.case)))}."
         elif tried.log_excerpt:
             yield block(self.scrubber.text(tried.log_excerpt))
 

@@ -28,14 +28,19 @@ def is_known_finding(
 def rule_for(
     cell: Cell, finding: FindingRecord, gpu: str | None, driver: str | None, cpu_level: str | None
 ) -> KnownFailure | None:
-    """Return the `expect` entry that covers a finding."""
-    names = f"{finding.id} {finding.case} {finding.evidence}"
-    for rule in cell.known_failures:
-        is_of_its_class = is_of_class(finding.failure_class, rule.failure_class)
-        is_named = rule.finding is None or rule.finding in names
-        if is_of_its_class and is_named and rule.applies_on(gpu, driver, cpu_level):
-            return rule
-    return None
+    """Return the `expect` entry that covers a finding, if its other cases are covered too."""
+    rules = [
+        rule
+        for rule in cell.known_failures
+        if is_of_class(finding.failure_class, rule.failure_class)
+        and rule.applies_on(gpu, driver, cpu_level)
+    ]
+
+    def naming(case: str) -> KnownFailure | None:
+        names = f"{finding.id} {case} {finding.evidence}"
+        return next((rule for rule in rules if (rule.finding or "") in names), None)
+
+    return naming(finding.case) if all(map(naming, finding.also)) else None
 
 
 def judged(cell: Cell, result: Result) -> Result:

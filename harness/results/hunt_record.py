@@ -41,6 +41,7 @@ class FindingRecord(Record):
     summary: str
     evidence: str
     control: str | None = None  # the nearest case that passes
+    also: list[str] = []  # cases that are wrong in a like way, with another type, size or value
     shrunk: bool = True
     reruns: int = 0  # alone on its device
     recurrences: int = 0

@@ -108,6 +108,7 @@ class Hunted:
             summary=scrubber.text(tried.summary),
             evidence=scrubber.text(tried.evidence),
             control=finding.control and scrubber.text(str(finding.control)),
+            also=[scrubber.text(str(each.case)) for each in finding.also],
             shrunk=finding.is_shrunk,
             reruns=finding.reruns,
             recurrences=finding.recurrences,

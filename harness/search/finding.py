@@ -1,7 +1,7 @@
 """A failure that has been shrunk, and which other cases it explains."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.recipes.settings import Settings
 from harness.recipes.workload import longest_prompt
@@ -25,6 +25,9 @@ class Finding:
     recurrences: int = 0
     is_shrunk: bool = True
     needs_short_start: bool = False  # the same request passes with a longer prompt
+    # Wrong numbers that need the same kinds of thing, but another type, size or value. Whether
+    # they have the same cause cannot be told, so they are listed here.
+    also: tuple["Finding", ...] = ()
 
     @property
     def id(self) -> str:
@@ -32,7 +35,13 @@ class Finding:
         cause = self.tried.cause
         if self.tried.is_wrong_answer:
             cause += f" {sorted(self.case.traits)} {sorted(self.case.settings)}"
-            cause += " edits" if _edits(self.case) else ""
+            needs = {
+                "edits": _edits(self.case),
+                "its type": self.case.model.reference and self.case.model.quant,
+                "requests at once": _at_once(self.case) > 1,
+                "a short start": self.needs_short_start,
+            }
+            cause += "".join(f" {need}" for need, is_needed in needs.items() if is_needed)
         model = self.case.model.reference or "twin"
         return slug(f"{self.tried.failure_class}-{model}-{digest(cause, length=6)}")
 
@@ -40,8 +49,35 @@ class Finding:
     def recurs(self) -> str:
         return f"{self.recurrences} of {self.reruns} runs alone"
 
+    def with_rerun(self, tried: Tried) -> "Finding":
+        recurrences = self.recurrences + tried.looks_like(self.tried)
+        return replace(self, reruns=self.reruns + 1, recurrences=recurrences)
+
     def explains(self, other: Case, settings: Settings) -> bool:
-        """Whether a case has all that this one needed to fail."""
+        """Whether a case has all that this one, or one of `also`, needed to fail."""
+        return any(each._has_its_needs(other, settings) for each in (self, *self.also))
+
+    def joined_by(self, later: "Finding", settings: Settings) -> "Finding | None":
+        """Return one finding that stands for both, or None if they are of different bugs."""
+        first = replace(later, first_case=self.first_case, first_seconds=self.first_seconds)
+        if not (self.tried.is_wrong_answer and later.tried.is_wrong_answer):
+            if self.id != later.id and not self.tried.is_cut_short_of(later.tried):
+                return None
+            return first if later.is_shrunk else self
+        # Two ways into one bug may shrink to a narrower and a wider case. The wider one stands.
+        if later.explains(self.case, settings):
+            rest = (each for each in self.also if not later.explains(each.case, settings))
+            return replace(first, also=tuple(rest))
+        if self.id == later.id:
+            return replace(self, also=(*self.also, later))
+        return None
+
+    def covers(self, other: "Finding", settings: Settings) -> bool:
+        """Whether the other is a narrower way into the same wrong numbers."""
+        both_wrong = self.tried.is_wrong_answer and other.tried.is_wrong_answer
+        return both_wrong and all(self.explains(f.case, settings) for f in (other, *other.also))
+
+    def _has_its_needs(self, other: Case, settings: Settings) -> bool:
         own = self.case
         if self.needs_short_start:  # which is so particular that it tells the bug in any model
             has_trigger = other.workload[0][0].prompt <= longest_prompt(own.workload)
@@ -75,7 +111,9 @@ def _has_model_of(own: Case, other: Case) -> bool:
         return mine.twin == theirs.twin
     # Shrinking ends at the plainest family that fails, so any that has its parts may fail too.
     stands_for_a_part = mine.reference in _FAMILIES_OF_ONE_PART and own.traits <= other.traits
-    if not stands_for_a_part and mine.reference != theirs.reference:
+    # Every family multiplies its weights with the same kernels, whatever its parts.
+    stands_for_a_type = mine.reference == "llama" and mine.quant and not mine.shape
+    if not (stands_for_a_part or stands_for_a_type) and mine.reference != theirs.reference:
         return False
     if mine.quant:
         has_type = bool(set(mine.types) & set(theirs.types))

@@ -116,10 +116,8 @@ class Search:
         self._set_aside_late_cases()
         # A failure that was seen is reported, even if no time was left to look into it.
         for suspect in {s.kind: s for s in reversed(self._waiting)}.values():
-            finding = suspect.as_finding()
-            is_listed = any(finding.id == earlier.id for earlier in self.progress.findings)
-            if not (is_listed or self._is_explained(suspect)):
-                self.progress.findings.append(finding)
+            if not self._is_explained(suspect):
+                self._list(suspect.as_finding())
         self.progress.shrinking, self.progress.seconds = 0, self._elapsed
         return self.progress
 
@@ -216,18 +214,19 @@ class Search:
         """This comes last, since the device stands still for everything else meanwhile."""
         findings = self.progress.findings
 
-        def count(index: int, tried: Tried) -> None:
-            finding = findings[index]
-            recurrences = finding.recurrences + tried.looks_like(finding.tried)
-            findings[index] = replace(finding, reruns=finding.reruns + 1, recurrences=recurrences)
+        def count(case: Case, tried: Tried) -> None:
+            for index, finding in enumerate(findings):
+                if finding.case is case:
+                    findings[index] = finding.with_rerun(tried)
 
-        def run_again(index: int) -> Callable[[], None]:
-            finding = findings[index]
-            return partial(count, index, self._try(finding.case, alone=True))
+        def run_again(case: Case) -> Callable[[], None]:
+            return partial(count, case, self._try(case, alone=True))
 
-        for index in range(len(findings) * _RERUNS):
-            self._submit(partial(run_again, index // _RERUNS))
-        self._wait_until(lambda: self._running == len(self._in_hand))
+        # A shrinker that ran out of time may still end meanwhile, and change the list.
+        while untried := [finding.case for finding in findings if not finding.reruns]:
+            for case in untried * _RERUNS:
+                self._submit(partial(run_again, case))
+            self._wait_until(lambda: self._running == len(self._in_hand))
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         """Only this thread changes the hunt's state. Others hand it what they have finished."""
@@ -348,13 +347,13 @@ class Search:
             return
         if self._is_explained(replace(suspect, case=finding.case, tried=finding.tried)):
             return
-        # Two ways into one bug may shrink to a narrower and a wider case. The wider one stands.
-        findings = self.progress.findings
-        for earlier in findings:
-            both_wrong = finding.tried.is_wrong_answer and earlier.tried.is_wrong_answer
-            is_wider = both_wrong and finding.explains(earlier.case, self._space.settings)
-            if earlier.id == finding.id or is_wider or earlier.tried.is_cut_short_of(finding.tried):
-                first = {"first_case": earlier.first_case, "first_seconds": earlier.first_seconds}
-                findings[findings.index(earlier)] = replace(finding, **first)  # type: ignore[arg-type]
+        self._list(finding)
+
+    def _list(self, finding: Finding) -> None:
+        findings, settings = self.progress.findings, self._space.settings
+        for index, earlier in enumerate(findings):
+            if joined := earlier.joined_by(finding, settings):
+                findings[index] = joined
+                findings[:] = [f for f in findings if f is joined or not joined.covers(f, settings)]
                 return
         findings.append(finding)

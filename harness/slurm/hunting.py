@@ -219,7 +219,7 @@ def _merged(parts: Sequence[_Part], seed: int) -> HuntRecord:
         cases_a_minute=round(60 * cases / seconds, 1) if seconds else 0,
         interrupted=not all(part.is_done for part in parts),
         coverage=coverage,
-        findings=_distinct([record for part in parts for record in part.records]),
+        findings=distinct_findings([record for part in parts for record in part.records]),
     )
 
 
@@ -228,7 +228,7 @@ def _cause(finding: FindingRecord) -> str:
     return f"{finding.failure_class}-{finding.id.rpartition('-')[2]}"
 
 
-def _distinct(records: Sequence[HuntRecord]) -> list[FindingRecord]:
+def distinct_findings(records: Sequence[HuntRecord]) -> list[FindingRecord]:
     """Keep one record of each finding, with every GPU that showed it."""
     sightings: dict[str, list[tuple[FindingRecord, str | None]]] = {}
     for record in records:
@@ -239,8 +239,20 @@ def _distinct(records: Sequence[HuntRecord]) -> list[FindingRecord]:
         best = max((f for f, _ in seen), key=lambda f: (bool(f.repro), f.shrunk, f.reruns))
         gpus = list(dict.fromkeys(gpu for _, gpu in seen if gpu))
         expected = all(finding.expected for finding, _ in seen)
-        findings.append(best.model_copy(update={"gpus": gpus, "expected": expected}))
+        also = _other_cases(best, [finding for finding, _ in seen])
+        findings.append(best.model_copy(update={"gpus": gpus, "expected": expected, "also": also}))
     return sorted(findings, key=lambda finding: finding.first_seconds)
+
+
+def _other_cases(best: FindingRecord, sightings: Sequence[FindingRecord]) -> list[str]:
+    """Wrong numbers with another type or value may be another bug, so no part's are dropped."""
+    cases = []
+    for finding in sightings:
+        is_wrong_answer = finding.failure_class in ("wrong-output", "degenerate-output")
+        if is_wrong_answer and (finding.model, finding.settings) != (best.model, best.settings):
+            cases.append(finding.case)
+        cases += finding.also
+    return [case for case in dict.fromkeys(cases) if case != best.case]
 
 
 def _hunt_part(

@@ -16,6 +16,7 @@ from harness.results.diff import compare
 from harness.results.expectation import judged
 from harness.results.hunt_record import HuntRecord
 from harness.results.store import Store
+from harness.slurm.hunting import distinct_findings
 
 BLOCK = "engine: llama.cpp, model: canary-q8, hunt: 200"
 HEADLINE = "200 cases, 2 findings, 36% of kernels"
@@ -111,6 +112,30 @@ def test_a_hunt_is_as_expected_only_if_each_finding_is(project, expect, known):
         all(known),
     )
     assert judged(hunt, hunt_result(hunt, record())).expected
+
+
+@pytest.mark.parametrize(
+    ("named", "is_known"), [("IQ1_S", False), ("Q2_K", False), ("[IQ1_S, Q2_K]", True)]
+)
+def test_a_known_case_excuses_no_other_case_of_its_finding(project, named, is_known):
+    _, hunt = cells(project, f", expect: {{finding: {named}}}")
+    cases = {"case": "llama:IQ1_S; 5>5", "also": ["llama:Q2_K; 5>5"]}
+    found = record(finding("types", "wrong-output") | cases)
+    assert judged(hunt, hunt_result(hunt, found)).expected == is_known
+
+
+def test_machines_that_share_a_hunt_keep_each_others_wrong_cases():
+    def seen(model, workload, *also):
+        fields = {"model": model, "case": f"{model}; {workload}", "also": also}
+        return record(finding("types", "wrong-output") | fields)
+
+    parts = [
+        seen("llama:Q2_K", "5>5"),
+        seen("llama:Q2_K", "9>5"),
+        seen("llama:IQ1_S", "5>5", "llama:F16; 5>5"),
+    ]
+    [merged] = distinct_findings(parts)
+    assert [merged.case, *merged.also] == [f"llama:{t}; 5>5" for t in ("Q2_K", "IQ1_S", "F16")]
 
 
 def test_an_expected_finding_excuses_no_other_cell(project):

@@ -191,6 +191,34 @@ def test_each_cause_is_reported_once_and_under_the_same_id_with_any_seed(space):
     assert shrunk == {("native-crash", "llama", "flash_attention"), ("wrong-output", "mamba2")}
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_wrong_numbers_of_two_types_are_one_finding_that_names_both(space, seed):
+    bench = Bench(lambda case: wrong_numbers() if {"F16", "Q4_K"} & {*case.model.types} else None)
+    [finding] = search(space, bench, 80, seed).findings
+    assert {each.case.model.typed for each in (finding, *finding.also)} == {
+        "llama:F16",
+        "llama:Q4_K",
+    }
+    assert len(finding.also) == 1
+    for typed in ("gemma3:F16; 90>8", "mamba2:Q4_K; 90>8"):
+        assert finding.explains(parse_case(typed, space.settings), space.settings)
+
+
+def test_wrong_numbers_that_need_different_things_have_different_ids(space):
+    faults = {
+        "llama; 50>8": lambda case: True,
+        "llama:Q4_K; 50>8": lambda case: "Q4_K" in case.model.types,
+        "llama; 50>8&50>8": lambda case: len(case.workload[0]) > 1,
+        "llama; 2>8": lambda case: case.workload[0][0].prompt == 2,
+    }
+    ids = set()
+    for typed, is_hit in faults.items():
+        bench = Bench(lambda case, is_hit=is_hit: wrong_numbers() if is_hit(case) else None)
+        [finding] = search(space, bench, only=typed).findings
+        ids.add(finding.id)
+    assert len(ids) == len(faults)
+
+
 def test_later_cases_steer_away_from_a_known_crash_but_not_wholly(space):
     crashing = Bench(lambda case: crash() if case.settings.get("flash_attention") == "on" else None)
     [finding] = search(space, crashing, 160).findings
@@ -228,6 +256,33 @@ def test_a_failure_that_never_recurs_is_reported_as_such(space):
     once = iter([crash()])
     [finding] = search(space, Bench(lambda case: next(once, None)), only="llama; 50>8").findings
     assert (finding.recurrences, finding.reruns) == (0, 2)
+
+
+def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, monkeypatch):
+    monkeypatch.setattr("harness.search.hunter._LEAST_TIME_TO_SHRINK", 0)
+    reruns_began, late_was_shrunk = threading.Event(), threading.Event()
+
+    class SlowBench(Bench):
+        def try_case(self, case, *, alone=False, judged=True):
+            if alone:
+                reruns_began.set()
+                late_was_shrunk.wait(10)
+            elif not case.settings and "state" in case.traits and self.has_failed:
+                reruns_began.wait(10)
+            return super().try_case(case, alone=alone, judged=judged)
+
+    def two_bugs(case):
+        bench.has_failed |= "state" in case.traits
+        return crash("GGML_ASSERT(late) failed") if "state" in case.traits else crash()
+
+    def watch(progress):
+        if len(progress.findings) == 2:
+            late_was_shrunk.set()
+
+    bench = SlowBench(two_bugs)
+    bench.has_failed = False
+    progress = Search(space, bench, Hunt(4, seconds=2), 4, watch).run()
+    assert [finding.recurs for finding in progress.findings] == ["2 of 2 runs alone"] * 2
 
 
 def test_a_deadline_that_passed_only_on_a_shared_machine_is_no_finding(space):
