@@ -179,7 +179,10 @@ def naming_hint(name: str) -> str:
         return amd_naming_hint(name)
     if is_other_makers(name):
         return f"It is not supported: {SCOPE}."
-    nearest = did_you_mean(name, [entry.card.name for entry in _entries()])
+    names = [card.name for card in known_cards()]
+    # By likeness alone, the swapped digits of "RTX 4900" are as near to an RTX A400 as to a 4090.
+    reordered = [known for known in names if sorted(known.lower()) == sorted(name.lower())]
+    nearest = did_you_mean(name, reordered or names)
     fallback = "Give its compute capability instead, such as 8.6."
     return f"{nearest} {fallback}" if nearest.startswith("Did") else fallback
 

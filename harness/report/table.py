@@ -181,7 +181,7 @@ class Grid:
     columns: tuple[Column, ...]
     rows: tuple[Row, ...]
     pruned: tuple[Cell, ...]
-    unplanned: int  # stored results whose cells are no longer in the matrix
+    unplanned: int  # stored results whose cells the matrix does not have
     title: str = "Support matrix"
     repros: tuple[ReproResult, ...] = ()
 

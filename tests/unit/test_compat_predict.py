@@ -4,7 +4,7 @@ import pytest
 from support import DATA
 
 from harness.compat import facts
-from harness.compat.gpus import identify, known_cards
+from harness.compat.gpus import identify, known_cards, naming_hint
 
 LAUNCHES = [json.loads(line) for line in (DATA / "launches.jsonl").read_text().splitlines()]
 
@@ -204,3 +204,8 @@ def test_the_tables_agree_with_each_other():
             assert {t.arch for t in release.device_code(variant)[0]} <= facts.toolkits()[
                 variant
             ].archs
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("RTX 4900", "RTX 4090"), ("rtx 3009", "RTX 3090")])
+def test_swapped_digits_lead_to_the_card_that_was_meant(typed, meant):
+    assert naming_hint(typed).startswith(f"Did you mean '{meant}'?")

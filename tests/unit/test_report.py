@@ -118,3 +118,10 @@ def test_a_block_may_name_its_builds(cli, project):
     table = Path("reports/README.md").read_text()
     assert r"[Nightly \*cu12.4\*]" in table and r"[Nightly \*cu12.8\*]" in table
     assert "emulated" not in table
+
+
+def test_results_of_other_cells_are_counted_and_left_out(cli, project, cells):
+    stored("reports", *map(result_for, cells))
+    project(MATRIX.replace("12.8", "12.9"))
+    assert "pass" not in "".join(table_row(cli))
+    assert "2 stored results are left out" in Path("reports/README.md").read_text()
