@@ -66,7 +66,7 @@ def _overview(grid: Grid, names: dict[str, str], repros: Sequence[ReproResult]) 
         yield "## Skipped"
         yield _pruned_table(grid)
     if grid.unplanned:
-        yield f"{grid.unplanned} stored results are left out, as this matrix does not have their cells."
+        yield f"{grid.unplanned} stored results are left out: their cells are not in this matrix."
     if notes:
         yield "\n".join(f"[^{number}]: {note}" for number, note in enumerate(notes, 1))
 

@@ -46,7 +46,7 @@ def test_its_results_stay_in_the_table(cli, project):
     shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
     assert cli("report", "--json").json["damaged"] == []
     page = Path("reports/README.md").read_text()
-    assert "does not have their cells" not in page
+    assert "not in this matrix" not in page
     assert "was pass" in page
     assert "avx512, kind not recorded" in page
 
