@@ -163,6 +163,7 @@ REPORTS = {
         "New board\n\nI see no GPU activity.",
     ],
     "native-crash": [
+        'Odd start-up\n\nggml_vulkan: Found 1 Vulkan devices:\nPost "http://127.0.0.1:4/load": EOF',
         "Regression in b7000\n\nSend any prompt, and llama-server will crash.",
         "Crash on long prompts\n\nggml_cuda_init: found 1 ROCm devices:",
         "Odd start-up\n\nggml_vulkan: Found 1 Vulkan devices:\nllama runner process has terminated: exit status 2",
@@ -210,6 +211,17 @@ LINES = {
     "AttributeError: 'Tiny' object has no attribute '_get_logits_warper'": "python-dependency",
     "ValueError: Download incomplete": "download-failed",
     "error: invalid argument: serve": "bad-argument",
+    "Error: Models based on 'TinyForCausalLM' are not yet supported": "model-unsupported",
+    "Error: unable to load model: /models/blobs/sha256-1a2b": "model-unsupported",
+    "main: error: unable to load model": "unknown",
+    "llama runner process has terminated: exit status 127": "missing-library",
+    "OSError: libllama.so: wrong ELF class: ELFCLASS32": "abi-mismatch",
+    "main: invalid ftype 'Q9'": "bad-argument",
+    'Error: do load request: Post "http://127.0.0.1:4000/load": EOF': "native-crash",
+    "an error was encountered while running the model: unexpected EOF": "native-crash",
+    'Error: Post "http://127.0.0.1:11434/api/push": EOF': "unknown",
+    "Assertion failed: (false), function f, file ggml.c, line 12.": "native-crash",
+    "cuBLAS error 15 at ggml-cuda.cu:7594": "kernel-fault",
     "cdefs.h:807:2: #error Unsupported architecture": "unknown",
 }
 

@@ -32,12 +32,16 @@ MESSAGES = {
         "ggml/src/ggml-cuda/fattn.cu:99: fatal error\nAborted",
     ],
     "native-crash": [
+        "exit status 3221226505",
+        "ggml_new_object: not enough space in the context's memory pool (needed 9, available 1)",
         "ggml.c:12: GGML_ASSERT(a->ne[0] == b->ne[0]) failed",
         "llama runner process has terminated: exit status 0xc0000005",
         "free(): invalid pointer",
         "never got ready; the engine was ended by SIGSEGV (exit 139)",
     ],
     "python-dependency": [
+        "NameError: name 'flash_attn_func' is not defined",
+        "Exception: data did not match any variant of untagged enum ModelWrapper",
         "ModuleNotFoundError: No module named 'flash_attn'",
         "ERROR: No matching distribution found for triton",
         "AttributeError: module 'torch' has no attribute 'float8_e8m0fnu'",
@@ -53,6 +57,7 @@ MESSAGES = {
         "Cuda failure 217 'peer access is not supported between these two devices'",
     ],
     "other-backend": [
+        "ggml_metal_graph_compute: command buffer 0 failed with status 5",
         "vk::Queue::submit: ErrorDeviceLost",
         "rocBLAS error: Cannot read TensileLibrary.dat",
         "ggml_metal_synchronize: error: command buffer 0 failed with status 5",
@@ -70,6 +75,7 @@ MESSAGES = {
     "driver-too-old": ['msg="NVIDIA driver too old"'],
     "driver-mismatch": ["cuda driver library init failure: 803"],
     "gpu-unavailable": [
+        "failed to initialize ROCm: no ROCm-capable device is detected",
         "cudart init failure: 999",
         "libcuda.so.1: 无法打开共享对象文件",
         "RuntimeError: Failed to infer device type",
@@ -82,12 +88,15 @@ MESSAGES = {
         "exit status 0xc0000135",
     ],
     "abi-mismatch": [
+        "llama runner process no longer running: 3221225785",
         "RuntimeError: operator torchvision::nms does not exist",
         "DLL load failed while importing a: The specified procedure could not be found.",
         "DLL load failed while importing a: 找不到指定的程序。",
     ],
     "cpu-isa": ["kt_kernel_ext was not compiled with AMX support."],
     "gpu-oom": [
+        "ggml_metal_buffer_init: error: failed to allocate buffer, size = 9000.00 MiB",
+        "ValueError: Some modules are dispatched on the CPU or the disk.",
         "which is larger than the available KV cache memory (2 GiB)",
         "on startup is less than desired GPU memory utilization (0.9, 14 GiB)",
         "Model actor is out of memory.",
@@ -95,6 +104,7 @@ MESSAGES = {
         RETRIED + "cudaMalloc failed: out of memory",
     ],
     "context-overflow": [
+        "input length exceeds maximum context length",
         "Input prompt (900 tokens) is too long and exceeds limit of 512",
         "RuntimeError: llama_decode returned 1",
         "request (900 tokens) exceeds context size (512 tokens)",
@@ -105,6 +115,9 @@ MESSAGES = {
         "numa_migrate_pages failed. errno: 1",
     ],
     "model-unsupported": [
+        "error loading model: create_tensor: tensor 'output.weight' not found",
+        "error loading model: llama.cpp: tensor 'norm.weight' is missing from model",
+        "error loading model: unrecognized tensor type 14",
         "ValueError: GGUF model with architecture tiny is not supported yet.",
         "invalid magic number 67676a74",
         "invalid magic characters: 'tjgg'",
@@ -123,6 +136,9 @@ MESSAGES = {
         'a.cu(7): error: identifier "CUDA_R_16BF" is undefined',
         "nvcc fatal   : Unknown option '-mf16c'",
         "a.cpp:3:10: fatal error: filesystem: No such file or directory",
+    ],
+    "bad-argument": [
+        "Total number of attention heads (28) must be divisible by tensor parallel size (3).",
     ],
 }
 

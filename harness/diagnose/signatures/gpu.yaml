@@ -78,6 +78,8 @@
     - cuda_error_no_device
     - cudaerrornodevice
     - no cuda gpus are available
+    - no rocm-capable device is detected
+    - no hip gpus are available
   strength: 2.8
 - class: gpu-unavailable
   find:

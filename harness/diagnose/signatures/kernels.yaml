@@ -183,7 +183,7 @@
   strength: 2.2
 - class: other-backend
   find: [ggml_metal_, ggml_opencl]
-  line: "(?:metal|opencl)\\w*: (?:error: |.* error -\\d)"
+  line: "(?:metal|opencl)\\w*: (?:error: |.* error -\\d|command buffer \\d+ failed)"
   strength: 2.2
 - class: other-backend
   find: [amdgpu is not supported]

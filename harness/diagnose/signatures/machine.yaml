@@ -34,7 +34,13 @@
   line: version .?(?:GLIBCXX|GLIBC|CXXABI|GCC|GOMP)_[\d.]+.? not found
 - class: abi-mismatch
   # The rest are Windows' words for it: the library is there, and lacks a function.
-  find: [undefined symbol, specified procedure could not be found, 找不到指定的程序, "0xc0000139"]
+  find:
+    - undefined symbol
+    - specified procedure could not be found
+    - 找不到指定的程序
+    - "0xc0000139"
+    - "-1073741511"
+    - "3221225785"
   # SGLang, which serves kt-kernel, skips the model classes that it cannot import.
   unless: "undefined symbol: (?-i:cu[A-Z])|ignore import error"
   strength: 2.5
@@ -97,6 +103,7 @@
     - hip out of memory
     - mps backend out of memory
     - callbackerroroutofmemory
+    - some modules are dispatched on the cpu or the disk
   unless: pinned memory
   undone: &retried retrying without pipeline parallelism
 - class: gpu-oom
@@ -104,6 +111,10 @@
   line: allocate (?:cuda|rocm|vulkan|sycl)\d|(?:cuda|triton error).{0,120}out of memory
   unless: pinned memory|if you (?:are running|run) out of memory
   undone: *retried
+  strength: 2.5
+- class: gpu-oom
+  find: ["error: failed to allocate buffer, size"]
+  line: metal
   strength: 2.5
 - class: gpu-oom
   find: [larger than the available kv cache memory, tokens that can be stored in kv cache]

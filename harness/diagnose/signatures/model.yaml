@@ -6,6 +6,7 @@
     - exceed_context_size_error
     - context size has been exceeded
     - exceeds the context length
+    - exceeds maximum context length
     - exceeds context size
     - maximum context length is
     - longer than the maximum model length
@@ -50,6 +51,8 @@
     - does not recognize this architecture
     - has invalid ggml type
     - ggufv1 is no longer supported
+    - "error loading model: this format is no longer supported"
+    - unrecognized tensor type
     - but this software only supports up to version
     - unknown (magic, version) combination
     - is not a valid ggmlquantizationtype
@@ -79,6 +82,8 @@
     - invalid gguf type for
     - but expected type
     - "check_tensor_dims: tensor"
+    - "create_tensor: tensor '"
+    - "' is missing from model"
     - has wrong array length
   near: error|fail
   strength: 1.45

@@ -58,6 +58,13 @@
   line: module .[\w.]+. has no attribute|.(?:Dynamic|Static)Cache. object
   unless: *survived
   strength: 1.5
+- class: python-dependency  # tokenizers is older than the model's tokenizer.json
+  find: [did not match any variant of untagged enum]
+  line: enum (?:Model|PyPreTokenizerType)Wrapper
+  strength: 1.5
+- class: python-dependency  # ktransformers goes on without these packages, until it calls one
+  find: ["nameerror: name 'flash"]
+  strength: 1.5
 - class: python-dependency
   find: [follows default argument, is already used by a transformers config]
   near: site-packages|dist-packages
@@ -87,6 +94,7 @@
     - stack smashing detected
     - buffer overflow detected
     - "error: addresssanitizer"
+    - not enough space in the context's memory pool  # ggml's own arena, however much RAM is free
   strength: 1.42
 - class: native-crash
   find: ["what():  ", "terminating due to uncaught exception", "' failed."]
@@ -110,6 +118,8 @@
     - "0xc0000374"
     - "-1073741819"
     - "3221225477"
+    - "-1073740791"
+    - "3221226505"
   unless: \b(?:no|not|without) (?:a |any |longer |more )?seg
   strength: 1.4
 - class: native-crash

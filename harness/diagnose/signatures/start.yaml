@@ -26,6 +26,8 @@
     - v cache quantization requires flash_attn
     - quantized v cache was requested, but this requires flash attention
     - "unsupported cache type"
+    - must be divisible by tensor parallel size
+    - is greater than the derived max_model_len
   unless: warn
   strength: 1.6
   remedy: Choose a cache type that `--help` lists, and turn flash attention on for a quantised V cache.

@@ -5,14 +5,15 @@
   unless: '#error|\.h:\d|gpu|cuda|gfx|arm|aarch|x86|amd64|i[36]86|riscv|ppc|s390|loong'
   strength: 2
 - class: model-unsupported
-  find: [unsupported tensor type, unknown model type, unrecognized configuration class]
+  find: [unsupported tensor type, unknown model type, unrecognized configuration class, pre-tokenizer was not recognized, can not map tensor]
   strength: 1.45
-- class: model-unsupported
-  find: [is not supported, not supported!]
-  line: "(?:model|architecture) .?\\w+(?:ForCausalLM|ForConditionalGeneration|Model).? (?:is )?not supported"
+- class: model-unsupported  # a converter's or an engine's table of architectures has no row for the model
+  find: [not supported, not yet supported, "keyerror: "]
+  line: '(?:model|architecture|based on) .?\w+(?:ForCausalLM|ForConditionalGeneration|Model).? (?:is |are )?not|KeyError: .\w+(?:ForCausalLM|ForConditionalGeneration)\b'
   strength: 2
-- class: model-unsupported  # Ollama adds this to any failure to load, so all else outranks it
-  find: [may be incompatible with your version of ollama]
+- class: model-unsupported  # Ollama says these of any failure to load, so all else outranks them
+  find: [may be incompatible with your version of ollama, "unable to load model: ", "server error: unable to load model"]
+  line: ollama|blobs|server error
   strength: 1.05
 - class: model-corrupt
   find: [invalid file magic, error while deserializing header, failed finding central directory]
@@ -20,14 +21,14 @@
 - class: cpu-isa
   find: [illegal hardware instruction, status_illegal_instruction]
 - class: missing-library
-  find: ["library not loaded: ", error loading shared library, error while loading shared libraries]
+  find: ["library not loaded: ", error loading shared library, error while loading shared libraries, "3221225781"]
   unless: libcuda\.so|libnvidia-ml
   strength: 2
-- class: missing-library
-  find: ["3221225781"]  # Windows' STATUS_DLL_NOT_FOUND
-  strength: 2
+- class: missing-library  # the dynamic loader's status, whose message is only in the server's log
+  find: ["terminated: exit status 127", "terminated: exit status127"]
+  strength: 0.6
 - class: abi-mismatch
-  find: ["symbol not found", symbol lookup error, procedure entry point, "incompatible architecture (have", "winerror 127"]
+  find: ["symbol not found", symbol lookup error, procedure entry point, "incompatible architecture (have", "winerror 127", "winerror 193", wrong elf class]
   unless: 'named symbol|undefined symbol: (?-i:cu[A-Z])'
   strength: 2
 - class: gpu-oom
@@ -37,7 +38,7 @@
   unless: pinned
   strength: 1.6
 - class: host-oom
-  find: ["runtime: out of memory", "unable to allocate cpu buffer", "failed to allocate cpu", "model request too large for system"]
+  find: ["runtime: out of memory", "failed to allocate cpu", "model request too large for system"]
   strength: 2
 - class: other-backend
   find: [level_zero backend failed, no kernel named _z, pi_error_, "vk::commandbuffer::", "amdgpu: gpu reset"]
@@ -47,7 +48,7 @@
   find: ["cmake: command not found", "makefile build is deprecated", "'nmake' '-?'", "undefined symbols for architecture", "build constraints exclude all go files"]
   strength: 1.6
 - class: bad-argument
-  find: ["error: invalid argument: "]
+  find: ["error: invalid argument: ", "main: invalid nthread", "main: invalid ftype", "error: unknown parameter '", "error: command must be one of"]
   unless: cuda|hip|rocm
   strength: 1.6
 - class: download-failed
@@ -63,10 +64,18 @@
   find: ["runner process has terminated: ", "llama-server process has terminated: ", "runner process no longer running: "]
   line: 'error:fault|signal: (?!killed)|running: -1|%!w\(<nil>\)|exit status (?:-1|0xc\w{7})\b'
   strength: 0.6
+- class: native-crash  # Ollama's connection to its runner, or to its server, broke in mid-request
+  find: ['": eof', unexpected eof, forcibly closed]
+  line: '(?:127\.0\.0\.1|localhost):\d+/(?:load|completion|embedding|api/(?:generate|chat))\W|while running the model'
+  strength: 0.6
 - class: kernel-fault
   find: [".cu:"]
-  line: '\.cu:\d+: (?:invalid (?:argument|resource|value)|unknown error)'
+  line: '\.cu:\d+: (?:invalid (?:argument|resource|value)|unknown error)|cuBLAS error \d+ at'
   strength: 1.45
+- class: native-crash  # a failed assert on macOS or Windows
+  find: ["assertion failed: "]
+  line: 'file \S+\.(?:c|cpp|h|m), line \d'
+  strength: 1.41
 - class: gpu-oom
   find: [memory layout cannot be allocated with num_gpu]
   strength: 2
@@ -77,9 +86,6 @@
 - class: build-error  # pip's words for any failure of a package's own build
   find: [subprocess-exited-with-error]
   strength: 1.2
-- class: model-unsupported
-  find: [bpe pre-tokenizer was not recognized, can not map tensor]
-  strength: 1.45
 - class: native-crash  # Windows' crash reports give the status with no 0x
   find: [c0000005, c0000409, c0000374, status_access_violation, status_stack_buffer_overrun]
   line: '(?<![\da-f])c0000(?:005|409|374)(?![\da-f])|status_'
@@ -88,10 +94,6 @@
   find: [gcc versions later than, only the versions between 20]
   line: not supported|are supported
   strength: 2
-- class: model-unsupported  # a table of architectures has no row for the model
-  find: ["keyerror: "]
-  line: 'KeyError: .\w+(?:ForCausalLM|ForConditionalGeneration)\b'
-  strength: 1.45
 - class: download-failed
   find: [download incomplete, contenttooshorterror, "consistency check failed: file should be of size"]
   line: 'Error\b'

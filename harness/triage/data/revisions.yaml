@@ -39,7 +39,7 @@
   line: '^(?!.*(?:vulkan|rocm|\bhip|sycl|metal|amd|radeon|\brx ?\d|gfx|\barc\b|gpu))'
   to: native-crash
 # Ollama's notice that its runner is gone does not say where it died.
-- {from: [native-crash], line: 'process has terminated: (?:%!w|exit status)', to: native-crash}
+- {from: [native-crash], line: 'process has terminated: (?:%!w|exit status)|\bEOF\b|forcibly closed', to: native-crash}
 - {from: [native-crash, kernel-fault], back_end: [vulkan, rocm, sycl, metal], to: other-backend}
 # A build without BLAS is a fault only if a GPU was asked for, and got no layers.
 - from: [cpu-fallback]
