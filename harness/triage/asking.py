@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections.abc import Iterator
 
 from harness.recipes.catalog import Catalog
 from harness.recipes.picking import builds_for
@@ -36,7 +35,7 @@ def gathering_command(analysis: Analysis) -> str | None:
         return next(filter(None, fitting), None)
 
     packages = _packages(analysis)
-    listing = command("packages", packages)
+    listing = command("packages", packages and not analysis.setup.image)
     version, image = row.get("version_command"), analysis.setup.image
     if version and image:
         version = f"docker run --rm {image} --version"
@@ -46,9 +45,7 @@ def gathering_command(analysis: Analysis) -> str | None:
         command("driver", found.gpus and not found.driver),
         command("toolkit", not (found.cuda or is_built_elsewhere)),
         None if found.version or found.versions else version,
-        None
-        if image
-        else listing and listing.format(spaced=" ".join(packages), piped="|".join(packages)),
+        listing and listing.format(spaced=" ".join(packages), piped="|".join(packages)),
         command("cpu", found.cpu_flags is None),
         command("memory", True),
     )
@@ -103,7 +100,8 @@ def check_command(analysis: Analysis, catalog: Catalog) -> str | None:
     start = shlex.split(row["check"])
     words = ["check", "--paste", *_model(analysis, catalog)]
     if setup.image or "--url" not in start:  # a running server has its device and its variables
-        words += _device(analysis)
+        if found.back_end in (CPU, "vulkan", "rocm"):
+            words += ["--backend", str(found.back_end)]
         words += [word for variable in setup.env for word in ("--env", variable)]
     if setup.image:
         words += ["--engine", str(found.engine), "--image", setup.image, *_args(analysis)]
@@ -114,11 +112,6 @@ def check_command(analysis: Analysis, catalog: Catalog) -> str | None:
     else:
         words += start
     return shlex.join(words)
-
-
-def _device(analysis: Analysis) -> Iterator[str]:
-    if analysis.environment.back_end in (CPU, "vulkan", "rocm"):
-        yield from ("--backend", str(analysis.environment.back_end))
 
 
 def _model(analysis: Analysis, catalog: Catalog) -> list[str]:

@@ -39,10 +39,8 @@ def levels_by_the_rules(
         raise Declined(rule["declined"])
     if lacking := [table("scaffolds")["facts"][n] for n in rule["needs"] if not getattr(found, n)]:
         raise Declined(f"the report lacks {' and '.join(lacking)}")
-    gpu, driver = (
-        parse_target(found.compute_capability or USUAL_GPU).arch,
-        found.driver or USUAL_DRIVER,
-    )
+    gpu = parse_target(found.compute_capability or USUAL_GPU).arch
+    driver = found.driver or USUAL_DRIVER
     traits = engine_traits(recipe, False) if recipe else EngineTraits()
 
     def answer(cuda: str, arch_list: str) -> Answer:
@@ -96,13 +94,11 @@ def levels_as_stated(analysis: Analysis, recipe: Recipe, models: list[str]) -> l
     found, failing, rules = analysis.environment, analysis.setup, table("scaffolds")
     if analysis.failure_class in rules["needs_the_image"] and not failing.image:
         raise Declined("it depends on the reporter's environment. The report lacks an image")
+    sides = [(found.version, failing)]
     if found.version and found.good_version:
-        sides: list[tuple[str | None, Setup]] = [
-            (found.version, failing),
-            (found.good_version, failing),
-        ]
+        sides.append((found.good_version, failing))
     elif analysis.working_setup:
-        sides = [(found.version, failing), (found.version, analysis.working_setup)]
+        sides.append((found.version, analysis.working_setup))
     else:
         raise Declined("the report lacks a version that fails, or a version or flag that works")
     is_served = "depth" in engine_row(recipe.name).get("options", {})  # which takes a GPU
@@ -131,10 +127,8 @@ def levels_as_stated(analysis: Analysis, recipe: Recipe, models: list[str]) -> l
         differs = [f"A reference model stands in for {found.model or 'the reported one'}."]
         if not found.version:
             differs.append("The report names no version, so the recipe's own stands in.")
-        if (found.back_end, found.cuda) != ("cuda", cuda) and analysis.likely_back_end not in (
-            None,
-            CPU,
-        ):
+        ran_on_a_gpu = analysis.likely_back_end not in (None, CPU)
+        if ran_on_a_gpu and (found.back_end, found.cuda) != ("cuda", cuda):
             differs.append(f"A build with `cuda: {cuda}` stands in for the reporter's.")
         levels.append(level | {"differs": differs, "trigger": trigger, "control": control})
     return levels

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from harness.compat.versions import numbers
@@ -75,8 +76,7 @@ def _judged_mentions(text: str, engine: str) -> Iterator[tuple[str, Said]]:
     if "builds" not in engine_row(engine):
         patterns.append(rf"{_UNOWNED}(?!\d\d\.){_VERSION}(?!\.?\d)")
     for pattern in patterns:
-        found = re.finditer(pattern, text, re.IGNORECASE)
-        for _, match in zip(range(_MOST_MENTIONS), found, strict=False):
+        for match in islice(re.finditer(pattern, text, re.IGNORECASE), _MOST_MENTIONS):
             yield match[1], said_of(text, *match.span(1))
 
 

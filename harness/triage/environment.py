@@ -33,6 +33,7 @@ _OTHER_MAKERS_GPU = (
     r"(?:vulkan: 0 =|Device 0:) ((?:AMD|Radeon|Intel)[^|,\n]{1,60}?)(?: \([A-Za-z]{4}|,| \|)",
     r"\b(RX ?\d{3,4}(?: ?XTX?)?|Radeon (?:VII|\d{3,4}[MS])|MI\d{2,3}X?|Arc [AB]\d{3}|Apple M\d)\b",
 )
+_DOCKER = re.compile(r"(?i)(?<!not )(?<!without )(?<!no )docker(?!\?| ?吗)|容器")
 _CPU_FLAGS = ("avx", "avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile")
 _LAUNCH_FLAG = re.compile(
     r"(?<![\w-])(--?(?:cache_lens|max_new_tokens|cpu_infer|chunk_size|backend_type|ctx[-_]size|n[-_]ctx|c|ngl|"
@@ -129,11 +130,7 @@ def read_environment(text: str, engine: str | None = None) -> Environment:
         version=version,
         cpu_flags=_cpu_flags(text),
         wsl=True if re.search(r"(?i)(?<![a-z])wsl2?(?![a-z])", text) else None,
-        docker=True
-        if re.search(
-            r"(?i)(?<!not )(?<!without )(?<!no )docker(?!\?| ?吗)|容器", _without_questions(text)
-        )
-        else None,
+        docker=True if _DOCKER.search(_without_questions(text)) else None,
         model=model.name,
         launch_flags={match[1]: match[2] for match in _LAUNCH_FLAG.finditer(text)},
         good_version=good_version,

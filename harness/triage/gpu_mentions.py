@@ -71,15 +71,12 @@ def _mentions(text: str) -> Iterator[tuple[int, str]]:
             continue
         if name.endswith("s") and not _is_known(model):  # a plural, as in "eight H100s"
             name, model = name[:-1], model.removesuffix("s")
-        branded = bool(match["line"].strip().lower() not in ("", "pro"))
-        if not (branded or model[0].isalpha() or len(model) > 3) or not (
-            branded or _is_known(model + match["edition"])
-        ):
+        branded = match["line"].strip().lower() not in ("", "pro")
+        is_distinctive = model[0].isalpha() or len(model) > 3
+        if not (branded or (is_distinctive and _is_known(model + match["edition"]))):
             continue
-        before, after = (
-            text[max(0, match.start() - 60) : match.start()],
-            text[match.end() : match.end() + 60],
-        )
+        before = text[max(0, match.start() - 60) : match.start()]
+        after = text[match.end() : match.end() + 60]
         if not (branded or match["vendor"] or _reads_as_a_gpu(match, before, after)):
             continue
         clause = _CLAUSE_END.split(before)[-1], _CLAUSE_END.split(after)[0]

@@ -28,7 +28,6 @@ def settled(text: str, *tiers: str, clean: Callable[[str], str] = str) -> str | 
         }
         if values:
             fullest = max(values, key=len)
-            return (
-                fullest if all(f"{fullest}.".startswith(f"{value}.") for value in values) else None
-            )
+            agree = all(f"{fullest}.".startswith(f"{value}.") for value in values)
+            return fullest if agree else None
     return None

@@ -50,7 +50,6 @@ ollama:
   itself: '### Ollama version|Listening on \S{1,60} \(version \d'
   version_after: ['Listening on \S{1,60} \(version ']
   version_command: ollama --version
-  brings_cuda: yes
   comes_built: yes
   check: --engine ollama --url http://127.0.0.1:11434
   images: ollama/ollama
