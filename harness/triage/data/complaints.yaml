@@ -26,8 +26,8 @@ rules:
       - ['(?:infinite|endless|repetition|reasoning|thinking|generation)(?:ly)? loop|loop(?:s|ing)\b|in(?:to)? a loop', '<output>|reasoning|thinking|repeti']
       - ['(?:infinite|endless|never.?ending|non-?stop)(?:ly)? (?:output|generat|respon|repe)|(?:not|never|n.t) stop (?:generat|output|talk)']
       - ['repeat(?:s|ed|ing)?\b(?!.pen|.last)', 'char|word|token(?!s? per)|sentence|phrase|line|chunk|over and over']
-      - ['only (?:generat|output|print|return|produc)\w*<gap>(?:hash|exclamation|question marks|dots|symbols|newlines)']
-      - ['(?:is|are) (?:all|only|just) (?:exclamation|question) marks|makes? no sense|<unused\d+>', '<output>']
+      - ['(?:only|(?:is|are) (?:all|just))<gap>(?:hash(?:es| [ms])|exclamation|question marks|dots|symbols|newlines)', '<output>']
+      - ['makes? no sense|<unused\d+>', '<output>']
       - ['(?:emits|outputs|prints|generates|returns) (?:only )?repeated']
       - ['(?:endless|infinite|unstopped)(?: \w+)? (?:lines|newlines|spaces|whitespace)']
       - ['nans?\b', '<output>|perplexity|logits|embedding|ppl\b']
@@ -94,15 +94,13 @@ rules:
     title:
       - ['(?:dependency|version|package) conflict|conflicting dependenc|(?:依赖|版本)包?冲突']
       - ['depend(?:s|ency|encies) (?:error|issue|problem)|missing (?:python )?(?:module|package)|依赖包?(?:错误|报错|问题|缺失)|缺少依赖']
-      - ['<package>', '<conflict>']
-      - ['importerror|modulenotfound|<not> work with', '<package>']
+      - ['<package>', '<conflict>|importerror|modulenotfound|<not> work with']
 
   - class: download-failed
-    unless: 'git pull|pull request|\bafter\b|downloaded|后|已下载|下载好|下载的'
+    unless: 'git pull|pull request|try pulling|\b(?:after|then|succe\w+|load\w*)\b|downloaded|后|已下载|下载好|下载的'
     title:
       - ['<not><gap>(?:pull|download)\b']
-      - ['(?:pull|download)(?:s|ing)?(?: of)?<gap>(?:<fails>|time[sd]? ?out|(?:is |if )?(?:<not>) work|restarts|resets|reverts)']
-      - ['(?:<fails>|issues?|problems?|time ?out)<gap>(?:pull|download)ing']
+      - ['(?:pull|download)(?:s|ing)?\b', '<fails>|time[sd]? ?out|problem|issues? (?:w|in|pull|down)|<not> work|restarts|resets|reverts']
       - ['(?:下载|拉取)<gap_zh>(?:<fails_zh>|超时|中断)|(?:无法|不能)(?:正常)?(?:下载|拉取)']
       - ['下载不下来|(?:link|url|wheel|download)s?<gap>404\b']
   - class: build-error
@@ -111,16 +109,15 @@ rules:
       - ['compile bug']  # the title that llama.cpp's form gives
       - ['(?:fail(?:s|ed|ing)?|unable) to (?:compile|build)\b|compilation (?:fail|error)|the build fail(?:s|ed)(?! too)|编译(?:失败|报错|出错|错误|不过|不通过)']
     title:
-      - ['<not> (?:\w+ )?(?:compil(?:e|ing)|build(?:ing)?|install|link)\b|fail(?:s|ed)? (?:compil|build|install)ing']
-      - ['(?:build(?:s|ing)?|compil(?:e|ing|ation|er)|install(?:ing|ation|\.sh)?|cmake|link(?:er|ing))<gap>(?:<fails>)(?! to (?:load|run|start|detect|use))']
+      - ['<not> (?:\w+ )?(?:compil(?:e|ing)|(?:re)?build(?:ing)?|install|link)\b']
       - ['<not> be (?:built|compiled|installed)']
-      - ['(?:build|compil(?:e|ation)|install(?:ation)?) (?:issue|problem)']
-      - ['(?:<fails>|issues?|problems?|trouble)(?: \w+){0,2} (?:building|compiling|installing|compilation|installation)\b']
-      - ['(?:pip3? install|install\.sh)(?!.*\b(?:launch|run|start|import|load))', '<fails>']
+      - ['(?:build(?:s|ing)?|compil(?:e|ing|ation|er)|install(?:ing|ation|\.sh)?|cmake|link(?:er|ing))<gap>(?:<fails>)(?! to (?:load|run|start|detect|use))']
+      - ['(?:build|compil\w+|install\w*) (?:issue|problem|bug\b)']
       - ['make <fails>']
-      - ['<not> rebuild|pip install[^\n,;。运启]{0,40}(?:<fails_zh>)']
+      - ['(?:<fails>|issues?|problems?|trouble)(?: \w+){0,2} (?:building|compiling|installing|compilation|installation)\b']
       - ['(?:<fails>) (?:when|while|during|on|in) (?:\w+ ){0,2}(?:build|compile|install|c?make)\b']
-      - ['(?:编译|安装|构建|install\.sh|build)[^\n,;。；！？运启]{0,20}?(?:<fails_zh>)|(?:无法|不能)(?:编译|安装|构建)']
+      - ['(?:pip3? install|install\.sh)(?!.*\b(?:launch|run|start|import|load))', '<fails>']
+      - ['(?:编译|安装|构建|install\.sh|pip install\W*\S{0,30}|build)[^\n,;。；！？运启]{0,20}?(?:<fails_zh>)|(?:无法|不能)(?:编译|安装|构建)']
 
   - class: hang
     strength: 0.9
@@ -188,7 +185,7 @@ rules:
       - ['<gpu><gap><not> (?:\w+ ){0,3}(?:used|utili[sz]ed|in use|engaged|work(?:ing)?\b)']
       - ['<gpu> (?:is |stays |remains |sits )(?:idle|unused|ignored)']
       - ['(?:only|just) (?:us(?:e|es|ing)|run\w* on|load\w* (?:on|in|into))(?: the| my)? cpu|(?:us(?:es|ing)|run(?:s|ning) on) (?:only (?:the |my )?cpu|(?:the |my )?cpu only)']
-      - ['cpu\b', 'instead of (?:\w+ ){0,2}gpu|despite|rather than (?:\w+ ){0,2}gpu|f[ae]ll(?:s|ing)? ?back|does inference']
+      - ['cpu\b', '(?:instead of|rather than) (?:\w+ ){0,2}gpu|despite|f[ae]ll(?:s|ing)? ?back|does inference']
       - ['(?:reverts|reverting|switches|defaults|defaulting)(?: back)? to(?: using| the)? cpu']
       - ['(?:runs?|running|shows?|says) (?:on |at )?100 ?% cpu', 'only|ollama ps|gpu']
       - ['no gpu (?:activity|usage|utili[sz]ation)']
@@ -225,7 +222,7 @@ rules:
     title_strength: 1.01
     unless: '\b(?:app|gui|ui|webui|browser|tray|installer|system|computer|pc|machine|laptop|windows|macos|display|driver) (?:\w+ )?crash|crash\w* (?:my |the )?(?:\w+ )?(?:system\b(?! prompt)|computer|pc\b|machine|laptop|terminal|browser)|\.py\b|mismatch|shape|系统|电脑'
     # A title that speaks of video memory suspects it, so the crash may be only a symptom.
-    unless_report: '<exception>|ktransformers|xinference|<oom>|[显内]存(?:不足|不够|溢出)|\A.{0,250}(?:vram|gpu memory|显存)'
+    unless_report: '<exception>|ktransformer|xinference|<oom>|[显内]存(?:不足|不够|溢出)|\A.{0,250}(?:vram|gpu memory|显存)'
     strength: 0.75
     anywhere:
       - ['(?:llama[-.](?:server|cli|bench|cpp)|ollama|server|runner) (?:(?:is|will|just|also|always|then|keeps) ){0,2}crash']
@@ -250,10 +247,10 @@ rules:
     title:
       - ['slow|(?:bad|terrible|abysmal) (?:\w+ )?(?:performance|speed)|performance (?:issue|problem|loss|hit|gap|discrepancy)|high latency|慢|(?:性能|速度)问题']
       - ['tak(?:es?|ing)<gap>(?:long|forever|minutes|ages)']
-      - ['延迟(?:很|太|过|较)[高大]']
+      - ['(?:延迟|耗时)<gap_zh>(?:[很太过较][高大]|长|久)']
       - ['speed\b|throughput|tokens?/s|t/s', 'half|(?:one.)?third|quarter|fraction|less than|only']
       - ['(?:only|just|仅有?|只有|才) ?(?:\w+ )?[\d.]+ ?个? ?(?:tok(?:en)?s? ?(?:/|per )s|t/s|tps)']
-      - ['(?:速度|性能|吞吐量?)<gap_zh>(?:低|差|不理想|不如|不及|没有?预期|达不到|上不去)|耗时<gap_zh>(?:长|久)']
+      - ['(?:速度|性能|吞吐量?)<gap_zh>(?:低|差|不理想|不如|不及|没有?预期|达不到|上不去)']
 
 # These name no class. They tell `hunt --like` what to try first.
 hints:

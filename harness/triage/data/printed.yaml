@@ -7,9 +7,9 @@
 - class: model-unsupported
   find: [unsupported tensor type, unknown model type, unrecognized configuration class, pre-tokenizer was not recognized, can not map tensor]
   strength: 1.45
-- class: model-unsupported  # a converter's or an engine's table of architectures has no row for the model
-  find: [not supported, not yet supported, "keyerror: "]
-  line: '(?:model|architecture|based on) .?\w+(?:ForCausalLM|ForConditionalGeneration|Model).? (?:is |are )?not|KeyError: .\w+(?:ForCausalLM|ForConditionalGeneration)\b'
+- class: model-unsupported
+  find: [not supported, not yet supported]
+  line: '(?:model|architecture|based on) .?\w+(?:ForCausalLM|ForConditionalGeneration|Model).? (?:is |are )?not'
   strength: 2
 - class: model-unsupported  # Ollama says these of any failure to load, so all else outranks them
   find: [may be incompatible with your version of ollama, "unable to load model: ", "server error: unable to load model"]
@@ -94,6 +94,10 @@
   find: [gcc versions later than, only the versions between 20]
   line: not supported|are supported
   strength: 2
+- class: model-unsupported  # a table of architectures has no row for the model
+  find: ["keyerror: "]
+  line: 'KeyError: .\w+(?:ForCausalLM|ForConditionalGeneration)\b'
+  strength: 1.45
 - class: download-failed
   find: [download incomplete, contenttooshorterror, "consistency check failed: file should be of size"]
   line: 'Error\b'

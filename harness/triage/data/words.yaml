@@ -19,7 +19,7 @@ exception: '(?-i:\w(?:Error|Exception)(?:: |\n|$)|Traceback \(most)'
 
 # What stands before a symptom that the reporter does not have.
 denied: >-
-  (?:\b(?:no|not|nor|neither|without|never|rather than|instead of|rul(?:e|ed|es|ing) out)|n['’]t)(?: (?:very|too|an?|any|the|longer|more|really|even|just|seem|appear|to|be|get|see|seen|have|cause|produce|runn?(?:ing)?|signs? of|\w+ or)){0,3} $|(?:没有|不是|并非|无|不会|未|不|排除了?)(?:出现|发生|再|是)?$
+  (?:\b(?:no|not|nor|neither|without|never|rather than|instead of|rul(?:e|ed|es|ing) out)|n['’]t)(?: (?:very|too|an?|any|the|longer|more|really|even|just|seem|appear|to|be|get|see|seen|have|cause|produce|runn?(?:ing)?|signs? of|\w+ or)){0,3} $|(?:没有|不是|并非|无|不会|未|不|排除了?)(?:出现?|发生|再|是){0,2}$
 # A clause that guesses, asks or wishes.
 supposed: >-
   \b(?:unless|whether|maybe|perhaps|might|avoid|prevent|want|wish|how (?:to|can|do)|should|if (?:you|it|there)|in case|would be|suspect|i (?:thought|expect|guess|wonder)|(?:can|could|may|would) (?:\w+ )?(?:lead|cause|result)|as (?:expected|intended)|ruled out)\b|^\W*(?:is|are|does|can|could|will|would) (?:it|the|this|there|that)\b|是不是|是否|可能|如果|避免|防止|如何(?!解决|处理)|怎么(?!办|解决|回事)|希望|怀疑|吗
