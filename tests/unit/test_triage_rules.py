@@ -336,3 +336,23 @@ SHAPES = "tensor a ({}) must match the size of tensor b (5000) at non-singleton 
 )
 def test_the_rest_of_the_report_decides_what_a_message_means(text, failure_class):
     assert analyse(text, Catalog(), []).failure_class == failure_class
+
+
+@pytest.mark.parametrize(
+    ("line", "failure_class", "advice"),
+    [
+        ("heads (28) must be divisible by tensor parallel size (3)", "bad-argument", "divides"),
+        ("(9000) is greater than the derived max_model_len (4096)", "bad-argument", "Lower"),
+        ("Exception: can't find output.weight in GGUF file!", "model-corrupt", "--gguf_path"),
+        ("Exception: can't fand output.weight in GGUF file!", "model-corrupt", "--gguf_path"),
+        ("RuntimeError: No available slot found for the model", "gpu-unavailable", "--gpu-idx"),
+    ],
+)
+def test_a_line_gets_the_remedy_that_fits_it(line, failure_class, advice):
+    [cause, *_] = analyse(line, Catalog(), []).causes
+    assert cause.failure_class == failure_class and advice in cause.remedy
+
+
+def test_metals_log_lines_show_a_mac():
+    found = read_environment("ggml_backend_metal_buffer_type_alloc_buffer: error: failed")
+    assert (found.system, found.back_end) == ("macos", "metal")

@@ -112,7 +112,7 @@
 # ollama gives only the CUDA error's number. 35 is left out: it means an old driver, or none.
 - class: gpu-unavailable
   find: ["init failure: ", "cuinit err: "]
-  line: 'cu\w+ (?:driver library )?(?:init failure|err): (?:3|46|100|802|999)\b'
+  line: 'cu\w+ (?:driver library )?(?:init failure|err): (?:3|46|100|500|802|999)\b'
   strength: 1.5
 - class: gpu-unavailable
   find: [": initialization error"]

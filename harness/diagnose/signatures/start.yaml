@@ -26,12 +26,21 @@
     - v cache quantization requires flash_attn
     - quantized v cache was requested, but this requires flash attention
     - "unsupported cache type"
-    - must be divisible by tensor parallel size
-    - is greater than the derived max_model_len
   unless: warn
   strength: 1.6
   remedy: Choose a cache type that `--help` lists, and turn flash attention on for a quantised V cache.
   zh: 请选择 `--help` 列出的缓存类型；量化的 V 缓存还需要开启 flash attention。
+- class: bad-argument
+  find: [must be divisible by tensor parallel size]
+  strength: 1.6
+  remedy: Use a number of GPUs that divides the model's number of attention heads.
+  zh: 请让 GPU 的数量能整除模型的注意力头数。
+- class: bad-argument
+  find: [is greater than the derived max_model_len]
+  unless: warn
+  strength: 1.6
+  remedy: Lower max_model_len to the length that the model's config gives.
+  zh: 请把 max_model_len 降到模型配置中给出的长度以内。
 
 - class: download-failed
   find:

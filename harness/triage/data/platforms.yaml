@@ -7,6 +7,7 @@ systems:
     form: '### (?:OS|Operating systems?)\s+Windows'
     named: '(?<!sliding )(?<!context )(?<![a-z_])windows(?![a-z])|\bwin ?1[01]\b|WinError|\b[A-Z]:\\+\w|\w\.(?:exe|dll)\b|\bMSVC\b'
   macos:
+    printed: 'ggml_(?:backend_)?metal_'
     form: '### (?:OS|Operating systems?)\s+Mac'
     named: '\bmac ?os\b|\bmacbook|\bmac (?:studio|mini)|apple-darwin|\.dylib\b|\bApple M\d'
 back_ends:
@@ -27,7 +28,7 @@ back_ends:
     form: '### GGML backends\s+SYCL'
     named: 'GGML_SYCL=(?:on|1)|\bArc [AB]\d{3}'
   metal:
-    printed: ggml_metal_
+    printed: 'ggml_(?:backend_)?metal_'
     form: '### (?:GGML backends|Back end)\s+Metal|### GPU\s+Apple'
     named: '\bApple M\d|\bmetal back ?end'
   cpu:

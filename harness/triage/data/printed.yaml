@@ -18,6 +18,17 @@
 - class: model-corrupt
   find: [invalid file magic, error while deserializing header, failed finding central directory]
   strength: 2
+- class: model-corrupt
+  find: [in gguf file!]
+  line: can't f[ia]nd \S+ in  # early releases misspell it
+  strength: 1.45
+  remedy: Point --gguf_path at a folder that holds every part of this model's GGUF, and no other model.
+  zh: 请让 --gguf_path 指向一个目录，其中有该模型 GGUF 的全部分片，且没有其他模型。
+- class: gpu-unavailable
+  find: [no available slot found for the]
+  strength: 1.45
+  remedy: Xinference sees no GPU that is free of other models. Stop one of them, or name a GPU with --gpu-idx.
+  zh: Xinference 没有找到未被其他模型占用的 GPU。请停止其中一个模型，或用 --gpu-idx 指定 GPU。
 - class: cpu-isa
   find: [illegal hardware instruction, status_illegal_instruction]
 - class: missing-library
