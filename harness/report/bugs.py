@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from harness.compat.gpus import model_name
 from harness.matrix.cell import Cell, KnownFailure
 from harness.recipes.variant import OWN_VERSION, Variant
 from harness.report.table import PREDICTABLE, Entry, Grid, Row
+from harness.results.expectation import rule_for
+from harness.results.hunt_record import FindingRecord
 from harness.results.record import Result
 from harness.results.repro_record import ReproResult
 
@@ -16,6 +19,8 @@ _OF_ONE_DEVICE = (*PREDICTABLE, "cpu-isa", "gpu-oom", "host-oom", "gpu-unavailab
 _OF_ONE_BUILD = (*_OF_ONE_DEVICE, "build-error", "missing-library", "abi-mismatch", "cpu-fallback")
 # Builds that differ only in these compile the same source, and start it in the same way.
 _TOOLCHAIN = ("cuda", "arch_list", "torch", "python", "gcc", "toolkit", "cpu_isa", "base")
+# These are added when a build starts. What is wrong without them is taken to be wrong with them.
+_ADDED_AT_START = ("args", "env", "gpu_count", "workload", "vulkan_path")
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ def known_bugs(grid: Grid) -> dict[str, list[Bug]]:
     found = {}
     for row in grid.rows:
         bugs = [*_failures(row, row), *_expectations(row), *_repros(row, grid.repros)]
-        for other in failing.get(_code_of(row.variant), ()):
+        codes = dict.fromkeys([_code_of(row.variant), _code_of(row.variant, _ADDED_AT_START)])
+        for other in chain.from_iterable(failing.get(code, ()) for code in codes):
             if other is not row:
                 bugs += _failures(other, row)
         unique = dict.fromkeys(bugs)
@@ -65,8 +71,9 @@ def bug_count(bugs: Sequence[Bug]) -> str:
     return f"Known bugs: {len(bugs)}{wrong}."
 
 
-def _code_of(variant: Variant) -> object:
-    rest = [item for item in variant.axes.items() if item[0] not in (*_TOOLCHAIN, "checks")]
+def _code_of(variant: Variant, without: Sequence[str] = ()) -> object:
+    left_out = (*_TOOLCHAIN, "checks", *without)
+    rest = [item for item in variant.axes.items() if item[0] not in left_out]
     return variant.backend_name, tuple(rest)
 
 
@@ -77,12 +84,9 @@ def _failures(seen_in: Row, row: Row) -> Iterator[Bug]:
     ignored = _OF_ONE_DEVICE if is_own else _OF_ONE_BUILD
     for entry in seen_in.verdicts:
         result, model = entry.result, entry.cell.model
-        if result is None or entry.status != "fail":
+        if result is None or result.hunt or entry.status != "fail":
             continue
         where = f"on {_device(result)}{build}"
-        if result.hunt:
-            yield from _findings(result, where, ignored)
-            continue
         passes_on = _passes(row, entry.cell)
         if result.failure_class in ignored or (passes_on and not is_own):
             continue
@@ -92,15 +96,26 @@ def _failures(seen_in: Row, row: Row) -> Iterator[Bug]:
         reason = f" {rule.reason}" if rule and rule.reason else ""
         others = tuple(device for device in passes_on if device != _card(result))
         yield Bug("run", result.failure_class, f"{what} {where}.{reason}", others)
+    yield from _findings(seen_in, build, ignored)
 
 
-def _findings(result: Result, where: str, ignored: Sequence[str]) -> Iterator[Bug]:
-    assert result.hunt is not None
-    for finding in result.hunt.findings:
-        if finding.failure_class not in ignored:
-            case = f"{finding.model} with {finding.spelt_settings}"
-            text = f"A hunt found {finding.failure_class} {where}: {case}."
-            yield Bug("hunt", finding.failure_class, text)
+def _findings(row: Row, build: str, ignored: Sequence[str]) -> Iterator[Bug]:
+    """One finding is one bug, on however many cards the row's hunts met it."""
+    sightings: dict[str, list[tuple[Cell, Result, FindingRecord]]] = {}
+    for entry in row.verdicts:
+        if entry.result and entry.result.hunt and entry.status == "fail":
+            for finding in entry.result.hunt.findings:
+                sightings.setdefault(finding.id, []).append((entry.cell, entry.result, finding))
+    for seen in sightings.values():
+        cell, result, finding = seen[0]
+        if finding.failure_class in ignored:
+            continue
+        devices = ", ".join(dict.fromkeys(_device(each) for _, each, _ in seen))
+        case = f"{finding.model} with {finding.spelt_settings}"
+        rule = rule_for(cell, finding, *result.acting_gpu, result.cpu_level)
+        reason = f" {rule.reason}" if rule and rule.reason else ""
+        text = f"A hunt found {finding.failure_class} on {devices}{build}: {case}.{reason}"
+        yield Bug("hunt", finding.failure_class, text)
 
 
 def _rule_of(entry: Entry) -> KnownFailure | None:
@@ -143,8 +158,11 @@ def _expectations(row: Row) -> Iterator[Bug]:
     models: dict[KnownFailure, list[str]] = {}
     for cell in row.cells:
         for rule in cell.known_failures:
-            if (cell, rule) not in tested:
-                models.setdefault(rule, []).extend([cell.model.name] if cell.model else [])
+            # A rule that names a finding says nothing of the cells that are not hunts.
+            if (cell, rule) in tested or (rule.finding and not cell.hunt):
+                continue
+            has_model = cell.model is not None and not cell.hunt
+            models.setdefault(rule, []).extend([str(cell.axes["model"])] if has_model else [])
     for rule, names in models.items():
         drivers = [f"driver {branch}" for branch in rule.branches]
         places = ", ".join([*rule.gpus, *drivers, *rule.cpu_levels])

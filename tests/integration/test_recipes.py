@@ -23,7 +23,8 @@ def test_every_kind_of_dockerfile_is_hadolint_clean_and_bakes(
     for matrix in ("matrix.yaml", shipped_matrix):
         rendered = cli("render", "-f", matrix, "--out", "out", "--json").json["images"]
         images = {cell["image"] for cell in cli("plan", "-f", matrix, "--json").json["cells"]}
-        assert {Path(item["dockerfile"]).parent.name for item in rendered} == images
+        assert {item["image"] for item in rendered} == images
+        assert all(Path(item["dockerfile"]).is_file() for item in rendered)
     dockerfiles = sorted(Path("out").glob("*/Dockerfile"))
     hadolint = Path(sys.executable).with_name("hadolint")
     linted = subprocess.run([hadolint, *dockerfiles], capture_output=True, text=True)

@@ -158,7 +158,9 @@ def test_the_shipped_matrix_fits_1400_pixels_and_serves_pascal_to_blackwell(ship
     for gpu in ("GTX 1080", "V100", "T4", "A100", "RTX 4090", "H200", "B200", "RTX 5090"):
         page.fill("[name=gpu]", f"{gpu}, driver 580")
         card = page.locator("#answer li[data-engine='llama.cpp']")
-        assert (card.locator(".none").count(), card.locator(".command").count()) == (0, 1), gpu
+        [offer] = card.locator(":is(.best, .last-resort):has(.command)").all_inner_texts()
+        assert "CUDA" in offer, gpu
+        assert page.locator("#answer li").first.locator(".best").count() == 1, gpu
         assert "cuda-smoke" not in page.inner_text("#answer")
 
 
@@ -214,6 +216,9 @@ def test_it_leads_with_the_best_evidence_and_never_with_wrong_output(recommended
     assert ask("T4, driver 580").startswith("0.3.16")  # it passed as this card
     assert ask("RTX 3060") == ""
     assert "known to give wrong output" in page.inner_text("#answer .none")
+    offered = page.inner_text("#answer .last-resort")
+    assert 0 < offered.index("wrong-output") < offered.index("Copy")
+    assert ask("T4, driver 580") and page.locator("#answer .last-resort").count() == 0
 
 
 def test_the_shipped_site_does_not_lead_with_ktransformers(shipped_site, page):
@@ -241,8 +246,9 @@ def test_the_shipped_site_tells_other_makers_owners_what_to_install(
     page.fill("[name=gpu]", typed)
     answer = page.inner_text("#answer")
     assert named in answer and "nvidia-smi" not in answer and "CUDA" not in answer
-    best = page.locator("#answer .best").first.inner_text()
-    assert build in best
+    # Whether it is recommended, or offered with a warning, depends on the bugs found so far.
+    offers = page.locator("#answer :is(.best, .last-resort)").all_inner_texts()
+    assert any(build in offer and "conda create" in offer for offer in offers)
 
 
 def test_a_rocm_image_is_offered_only_for_the_cards_in_it(cli, project, page):

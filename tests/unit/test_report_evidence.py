@@ -108,6 +108,32 @@ def test_a_bug_extends_to_builds_of_the_same_code_until_they_pass(cells):
     assert bugs() == [own, []]
 
 
+@pytest.mark.parametrize("added", ["args: -sm tensor", "env: {A: b}", "gpu_count: 2"])
+def test_a_bug_at_the_defaults_extends_to_added_settings_but_not_back(project, added):
+    block = "engine: llama.cpp, cuda: 12.8, arch_list: 7.5, model: canary-q8"
+    plain, tuned = load_matrix(project(f"matrix: [{{{block}}}, {{{block}, {added}}}]")).cells
+    save(result_for(tuned, "fail", failure_class="hang"))
+    assert [len(own) for own in bugs()] == [0, 1]
+    save(result_for(plain, "fail", failure_class="wrong-output"))
+    assert [len(own) for own in bugs()] == [1, 2]
+
+
+def test_an_expected_finding_is_not_said_of_any_model(project):
+    project("""
+        matrix: [{engine: llama.cpp, hunt: 5}, {engine: llama.cpp, args: -ub 3}]
+        expect: [{finding: tiles, reason: Its tiles are too large.}]
+    """)
+    assert bugs() == [["The matrix expects a failure. Its tiles are too large."], []]
+
+
+def test_the_shipped_table_counts_wrong_output_against_each_row_of_a_package(shipped):
+    found = known_bugs(shipped)
+    of_debian = [own for build, own in found.items() if "debian" in build]
+    assert len(of_debian) == 2 and all(own[0].is_wrong_output for own in of_debian)
+    [wrong] = (bug.text for bug in of_debian[0] if bug.is_wrong_output)
+    assert all(part in wrong for part in ("GTX 1080", "A100", "stale-checkpoint"))
+
+
 def test_what_a_device_lacks_is_no_bug(cells):
     save(result_for(cells[1], "fail", failure_class="arch-mismatch"))
     assert bugs() == [[], []]

@@ -58,11 +58,15 @@ function recommend(builds, gpus, driver) {
   });
   judged.sort((a, b) => a.order - b.order);
   const usable = judged.filter((each) => each.order < NEVER);
-  return { best: usable.find((each) => each.build.series) ?? usable[0], judged };
+  const best = usable.find((each) => each.build.series) ?? usable[0];
+  // A well-tested engine may have a known bug in every release, and the GPU's owner still needs one.
+  const runsHere = (each) => each.build.series && each.advice.rank !== null;
+  const lastResort = best?.build.series ? undefined : judged.find(runsHere);
+  return { best, lastResort, judged };
 }
 
 // The engine with the best evidence for a GPU build leads, and one with nothing to offer comes last.
-function engineOrder({ best }) {
-  if (!best) return 2 * NEVER;
+function engineOrder({ best, lastResort }) {
+  if (!best) return 2 * NEVER + (lastResort ? lastResort.order : 2 * NEVER);
   return best.order + (best.build.series ? 0 : NEVER);
 }

@@ -49,34 +49,38 @@ function bugsOf({ build }) {
   return [...shown, element("p", {}, all)];
 }
 
-function whyNoGpuBuild(judged) {
-  const onGpu = judged.filter((each) => each.build.series);
-  if (!onGpu.length) return "It has no build for this GPU here.";
-  if (onGpu.some((each) => each.wrong && each.advice.rank !== null)) {
-    return "No GPU build is recommended: those that run here are known to give wrong output.";
-  }
-  return "No GPU build is known to work here.";
+function whyNoGpuBuild(judged, lastResort) {
+  if (lastResort) return "No GPU build is recommended: those that run here are known to give wrong output.";
+  return judged.some((each) => each.build.series) ? "No GPU build is known to work here." : "It has no build for this GPU here.";
 }
 
-function engineCard({ engine, best, judged }) {
+// Its bugs stand before its command, so that nobody copies the one without seeing the others.
+function despiteItsBugs(choice) {
+  const lead = element("p", {}, "If these bugs do not affect your model, this build uses the GPU:");
+  const install = choice.build.install && command(choice.build.install);
+  return element("div", { className: "last-resort" }, lead, heading(choice), ...bugsOf(choice), install);
+}
+
+function engineCard({ engine, best, lastResort, judged }) {
   const said = new Set();
   const once = (...sentences) => sentences.filter((each) => each && !said.has(each) && said.add(each)).join(" ");
   const explained = ({ advice }) => element("p", {}, once(advice.reason, advice.fix));
   const card = element("li", {}, element("h3", {}, engine));
   card.dataset.engine = engine;
   if (!best?.build.series) {
-    const lead = whyNoGpuBuild(judged);
+    const lead = whyNoGpuBuild(judged, lastResort);
     card.append(element("p", { className: "none" }, best ? `${lead} For the CPU:` : lead));
   }
   if (best) {
     card.append(element("div", { className: "best" }, heading(best), best.build.install && command(best.build.install), explained(best)));
     card.append(...bugsOf(best));
   }
-  const others = judged.filter((each) => each !== best);
+  if (lastResort) card.append(despiteItsBugs(lastResort));
+  const others = judged.filter((each) => each !== best && each !== lastResort);
   if (others.length) {
     const bugsIfItRuns = (each) => (each.advice.kind === "should-fail" ? [] : bugsOf(each));
     const listed = others.flatMap((each) => [heading(each), explained(each), ...bugsIfItRuns(each)]);
-    card.append(element("details", { open: !best }, element("summary", {}, `Other builds (${others.length})`), ...listed));
+    card.append(element("details", { open: !best && !lastResort }, element("summary", {}, `Other builds (${others.length})`), ...listed));
   }
   return card;
 }
