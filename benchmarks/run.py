@@ -6,21 +6,27 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
+from typing import TypeVar
+from unittest.mock import patch
 from zipfile import ZipFile
 
 from measure import HARNESS, Row, timed
 from noise import noise
 from soundness import CPU_ONLY_TYPES
 
+from harness.checks.outcome import Outcome
 from harness.machine.gpus import find_gpus
 from harness.matrix.expand import load_matrix
 from harness.models.spec import ModelSpec
 from harness.models.store import ModelStore
 from harness.recipes.dockerfile import reference
 from harness.recipes.image import RecipeImage
+from harness.reference.families import FAMILIES
 from harness.reference.quant_types import MIXED_TYPES, decodable_types
 from harness.results.record import Result
 from harness.run.quantize import quantize
@@ -34,7 +40,9 @@ TORCHES = [f"2.{minor}" for minor in range(4, 14)]
 ARCHS = ["7.5", "8.0", "8.6", "8.9", "9.0", "12.0"]
 ARCH_LISTS = [";".join(three) + "+PTX" for three in itertools.combinations(ARCHS, 3)]
 MODELS = {f"m{number}": {"canary": "qwen2moe"} for number in range(5)}
-SLOWEST_FAMILY = "glm4-flash"
+LOADS_EVERY_FAMILY = "8646"
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 def write_matrix(folder: Path, block: Mapping[str, object], **more: object) -> Path:
@@ -117,22 +125,41 @@ def reference_cells(folder: Path) -> Iterator[Row]:
     yield Row("The default reference cell", f"{took:.1f} s", "", "under 10 s", took < 10)
 
 
-def family(folder: Path) -> Iterator[Row]:
-    """The engine is another process, so this one's CPU time is that of writing and judging."""
-    models = {"m": {"reference": SLOWEST_FAMILY}}
-    session = Session(
-        load_matrix(write_matrix(folder, {"engine": "llama.cpp"}, models=models)), "host"
-    )
+def _family_seconds(name: str, folder: Path) -> float:
+    """Return the CPU time of the threads that write the model and judge its replies."""
+    spent: list[float] = []
+
+    def counted(work: Callable[[_T], _R]) -> Callable[[_T], _R]:
+        def timed_work(argument: _T) -> _R:
+            began = time.thread_time()
+            done = work(argument)
+            spent.append(time.thread_time() - began)
+            return done
+
+        return timed_work
+
+    block = {"engine": "llama.cpp", "version": LOADS_EVERY_FAMILY}
+    matrix = write_matrix(folder, block, models={"m": {"reference": name}})
+    session = Session(load_matrix(matrix), "host")
     session.build()
     empty_store = ModelStore(quantize, print, folder / "models")
-    session.obtain_model = lambda model: empty_store.obtain(model.spec, folder)
-    began = time.process_time()
-    [result] = session.run(report=False)
-    took = time.process_time() - began
-    is_met = took < 5 and result.status == "pass"
-    yield Row(
-        f"Write and judge `{SLOWEST_FAMILY}`", f"{took:.1f} s of CPU", "", "under 5 s", is_met
-    )
+    session.obtain_model = counted(lambda model: empty_store.obtain(model.spec, folder))
+    with patch.object(Outcome, "finish_judging", counted(Outcome.finish_judging)):
+        [result] = session.run(report=False)
+    if result.status != "pass":
+        sys.exit(f"{name} did not pass: {result.summary}")
+    return sum(spent)
+
+
+def family(folder: Path) -> Iterator[Row]:
+    # A command's peak memory starts at its parent's, so this process must stay small.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        took = {name: pool.submit(_family_seconds, name, folder).result() for name in FAMILIES}
+    over = ", ".join(f"`{name}` {seconds:.1f} s" for name, seconds in took.items() if seconds >= 5)
+    said = f"median {median(took.values()):.1f} s of CPU, of {len(took)} families"
+    if over:
+        said += f"; {over}"
+    yield Row("Write and judge a family's model", said, "", "each under 5 s", not over)
 
 
 def gpu(folder: Path) -> Iterator[Row]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 INTERRUPTED = 130
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _received: list[int] = []
 
 
@@ -58,6 +59,8 @@ def _prepare() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # The collection at exit would take a fifth of a short command's time, and free nothing needed.
     atexit.register(gc.freeze)
+    # A large matrix makes many objects that all stay in use, and each collection walks them again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:  # closed; the next file to be opened would take its number
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)

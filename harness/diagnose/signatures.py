@@ -106,7 +106,7 @@ def signatures_in(path: Path) -> list[Signature]:
 
 @cache
 def _fatal() -> re.Pattern[str]:
-    return re.compile("|".join(data_file("fatal")), re.MULTILINE)
+    return re.compile(f"^(?:{'|'.join(data_file('fatal'))})", re.MULTILINE)
 
 
 def fatal_lines(log: str, own_pattern: str | None = None) -> list[str]:

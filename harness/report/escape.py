@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from harness.diagnose.text import strip_controls
 
@@ -10,7 +11,12 @@ _ACTIVE = re.compile(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|(?<
 
 
 def text(value: object) -> str:
-    return _ACTIVE.sub(r"\\\g<0>", _flat(str(value)).translate(_ENTITIES))
+    return _escaped(str(value))
+
+
+@lru_cache(maxsize=4096)  # a table repeats few texts many times
+def _escaped(value: str) -> str:
+    return _ACTIVE.sub(r"\\\g<0>", _flat(value).translate(_ENTITIES))
 
 
 def _flat(value: str) -> str:

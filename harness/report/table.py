@@ -150,7 +150,7 @@ class Row:
                     passed[family] = passed.get(family, True) and entry.status == "pass"
         return dict(sorted(passed.items()))
 
-    @property
+    @cached_property
     def title(self) -> str:
         variant = self.variant
         if self.cells[0].title:
