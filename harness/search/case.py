@@ -124,5 +124,9 @@ class Tried:
         return self.cause == other.cause or is_cut_short
 
     @property
+    def is_silent_crash_at_start(self) -> bool:
+        return self.failure_class == "native-crash" and self.failed_step is None and not self.places
+
+    @property
     def is_wrong_answer(self) -> bool:
         return self.failure_class in ("wrong-output", "degenerate-output")

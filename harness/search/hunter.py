@@ -316,6 +316,12 @@ class Search:
                 return partial(self._correct, suspect, alone)
             with self._lock:
                 self._hangs.add(alone.cause)
+        # An engine may crash as it leaves after a refusal. On a busy machine, it can then be gone
+        # before its log has the refusal.
+        elif suspect.tried.is_silent_crash_at_start:
+            alone = self._try(suspect.case, alone=True)
+            if alone.status in ("refused", "unsupported", "too-large"):
+                return partial(self._correct, suspect, alone)
         shrinker.shrink()
         shrunk = replace(suspect, case=shrinker.case, tried=shrinker.tried)
         if self._is_explained(shrunk):
@@ -328,7 +334,7 @@ class Search:
         return partial(self._conclude, suspect, finding)
 
     def _correct(self, suspect: Suspect, alone: Tried) -> None:
-        """It did not hang when it was alone, so what it did there is its outcome."""
+        """It failed in that way only among other engines, so what it did alone is its outcome."""
         del self._in_hand[suspect.kind]
         self._recount(suspect, alone)
         if alone.status == "fail":

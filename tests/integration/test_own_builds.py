@@ -336,7 +336,12 @@ def test_a_set_up_step_may_run_a_command(cli, project, runtime):
 
 
 @pytest.mark.weekly
-def test_the_tutorial(cli, project, shipped, debian, docker_client):
+def test_the_tutorial(cli, project, shipped, llama_cpp, debian, docker_client):
+    # Its hunt draws larger batches, for which MKL loads libraries that ldd does not list.
+    for library in llama_cpp.glob("lib/libmkl_*.so.*"):
+        in_image = Path("dist/app", library.name)
+        if not (in_image.exists() or re.search("ilp64|blacs|scalapack|vml|tbb|_gf_", library.name)):
+            shutil.copy(library, in_image)
     page = (ROOT / "docs/tutorial.md").read_text()
     project(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
     # A real CUDA library for the tutorial's arch list, compiled here to spare a toolkit's image.

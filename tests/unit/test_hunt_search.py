@@ -273,7 +273,7 @@ def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, m
 
     def two_bugs(case):
         bench.has_failed |= "state" in case.traits
-        return crash("GGML_ASSERT(late) failed") if "state" in case.traits else crash()
+        return crash("state.cpp:1: failed" if "state" in case.traits else "heads.cpp:2: failed")
 
     def watch(progress):
         if len(progress.findings) == 2:
@@ -289,6 +289,13 @@ def test_a_deadline_that_passed_only_on_a_shared_machine_is_no_finding(space):
     once = iter([crash("it did not finish", "hang")])
     progress = search(space, Bench(lambda case: next(once, None)), only="llama; 50>8")
     assert (progress.findings, progress.statuses) == ([], {"pass": 1})
+
+
+def test_a_refusal_that_a_crash_cut_from_the_log_is_no_finding(space):
+    once = iter([crash("it never got ready; the engine was ended by SIGSEGV")])
+    bench = Bench(lambda case: next(once, Tried("refused", "no such cache")))
+    progress = search(space, bench, only="llama; 50>8")
+    assert (progress.findings, progress.statuses) == ([], {"refused": 1})
 
 
 def test_a_case_that_was_late_on_a_shared_machine_and_wrong_alone_is_a_finding(space):
