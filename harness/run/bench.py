@@ -106,8 +106,11 @@ class LaunchBench:
         engines: int,
         log: Path | None = None,
         patience: float | None = None,
+        share_of_cores: int | None = None,
     ) -> None:
-        """`patience` is the seconds that a request gets while its engine shares the device."""
+        """`patience` is the seconds that a request gets while its engine shares the device, and
+        `share_of_cores` its threads. Alone, an engine starts just as `check` would start it."""
+        self._share_of_cores = share_of_cores
         self.kernels = Kernels()
         self._launch, self._settings, self._shelf, self._workers = launch, settings, shelf, workers
         large_at_once = max(2, psutil.virtual_memory().total // _MEMORY_OF_A_LARGE_CASE)
@@ -173,6 +176,8 @@ class LaunchBench:
 
     def _run(self, case: Case, model: ModelFiles, alone: bool, clock: _StageClock) -> Outcome:
         launch = self.launch_of(case, model)
+        if self._share_of_cores and not alone:
+            launch = replace(launch, cores=self._share_of_cores)
         if self._patience and not alone:
             hurried = replace(launch.cell, timeout=min(self._patience, launch.cell.timeout))
             launch = replace(launch, cell=hurried)

@@ -157,16 +157,16 @@ def hunting(
         1 if cell.variant.port else min(jobs, _ENGINES_ON_A_GPU if launch.is_on_a_card else jobs)
     )
     share = min(cores, _CORES_OF_A_GPU_ENGINE) if launch.is_on_a_card else max(1, cores // engines)
-    launch = replace(launch, cores=share)
     settings = settings_for(cell.variant, help_text=help_text(launch), cores=share)
     settings = with_cards(settings, cards)
-    space = Space(_models(cell, order), _types(cell), settings, _means(launch, cards))
+    space = Space(_models(cell, order), _types(cell), settings, _means(launch, cards), share)
     only = parse_case(order.case, settings) if order.case else None
     gpu, driver = (launch.gpus[0].name, launch.gpus[0].driver) if launch.gpus else (None, None)
     is_hurried = launch.gpus and not (only or order.sanitize)
     patience = _SECONDS_FOR_A_REQUEST_ON_A_GPU if is_hurried else None
     with scratch_folder() as scratch, closing(Workers(min(jobs, cores))) as workers:
-        bench = LaunchBench(launch, settings, Shelf(scratch), workers, engines, order.log, patience)
+        shelf = Shelf(scratch)
+        bench = LaunchBench(launch, settings, shelf, workers, engines, order.log, patience, share)
         with observer.hunting(cell.variant.id) as show:
             search = Search(
                 space, bench, order, jobs, lambda progress: show(_said(progress, bench))

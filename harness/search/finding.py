@@ -37,7 +37,6 @@ class Finding:
             cause += f" {sorted(self.case.traits)} {sorted(self.case.settings)}"
             needs = {
                 "edits": _edits(self.case),
-                "its type": self.case.model.reference and self.case.model.quant,
                 "requests at once": _at_once(self.case) > 1,
                 "a short start": self.needs_short_start,
             }

@@ -2,6 +2,7 @@
 
 import queue
 import random
+import re
 import threading
 import time
 from collections import Counter
@@ -26,6 +27,7 @@ from harness.support.cancellation import Cancellation, Cancelled
 _RERUNS = 2
 _STILL_TRIED = 0.25  # the share of the cases that a finding explains which run all the same
 _MOST_ERRORS_IN_A_ROW = 10
+_LOG_TIME = re.compile(r"^\d[\d.:]+ [A-Z] ")  # it would make one reason look like many
 _LEAST_TIME_TO_SHRINK = 300  # seconds, once the time for new cases is over
 
 
@@ -214,19 +216,34 @@ class Search:
         """This comes last, since the device stands still for everything else meanwhile."""
         findings = self.progress.findings
 
-        def count(case: Case, tried: Tried) -> None:
+        def keep(before: Finding, after: Finding) -> None:
             for index, finding in enumerate(findings):
-                if finding.case is case:
-                    findings[index] = finding.with_rerun(tried)
+                if finding.case is before.case:
+                    findings[index] = replace(after, also=finding.also)
 
-        def run_again(case: Case) -> Callable[[], None]:
-            return partial(count, case, self._try(case, alone=True))
+        def run_again(finding: Finding) -> Callable[[], None]:
+            return partial(keep, finding, self._confirmed(finding))
 
         # A shrinker that ran out of time may still end meanwhile, and change the list.
-        while untried := [finding.case for finding in findings if not finding.reruns]:
-            for case in untried * _RERUNS:
-                self._submit(partial(run_again, case))
+        while untried := [finding for finding in findings if not finding.reruns]:
+            for finding in untried:
+                self._submit(partial(run_again, finding))
             self._wait_until(lambda: self._running == len(self._in_hand))
+
+    def _confirmed(self, finding: Finding) -> Finding:
+        """Alone, an engine has every core. A failure that needs fewer threads must say so."""
+        as_it_is = self._run_alone(finding)
+        limited = self._space.with_its_threads(finding.case)
+        if as_it_is.recurrences or limited.settings == finding.case.settings:
+            return as_it_is
+        control = finding.control and self._space.with_its_threads(finding.control)
+        with_threads = self._run_alone(replace(finding, case=limited, control=control))
+        return with_threads if with_threads.recurrences else as_it_is
+
+    def _run_alone(self, finding: Finding) -> Finding:
+        for _ in range(_RERUNS):
+            finding = finding.with_rerun(self._try(finding.case, alone=True))
+        return finding
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         """Only this thread changes the hunt's state. Others hand it what they have finished."""
@@ -278,7 +295,8 @@ class Search:
         if tried.status in ("pass", "fail"):
             self.progress.families.add(case.model.reference or case.model.twin_name)
         elif tried.status != "known":
-            self.progress.set_aside[f"{tried.status}: {tried.summary}"] += 1
+            reason = _LOG_TIME.sub("", tried.summary)
+            self.progress.set_aside[f"{tried.status}: {reason}"] += 1
         self._errors_in_a_row = self._errors_in_a_row + 1 if tried.status == "error" else 0
         if self._errors_in_a_row == _MOST_ERRORS_IN_A_ROW and not self.progress.findings:
             raise HarnessError(f"{_MOST_ERRORS_IN_A_ROW} cases could not run: {tried.summary}")

@@ -67,6 +67,7 @@ class Space:
     types: Sequence[str]
     settings: Settings
     means: Means
+    threads: int | None = None  # what an engine is limited to while it runs beside others
 
     @cached_property
     def dimensions(self) -> dict[str, Dimension]:
@@ -99,6 +100,13 @@ class Space:
     def _largest_sizes(self) -> Point:
         batches = [SETTING + n for n, each in self.settings.offered.items() if each.spec.tokens]
         return {name: max(self.dimensions[name].weights, key=int) for name in ("length", *batches)}
+
+    def with_its_threads(self, case: Case) -> Case:
+        """Turn the limit on threads into a setting, if the engine has one that the case lacks."""
+        for name, setting in self.settings.offered.items():
+            if setting.spec.up_to_cores and self.threads and setting.spelling_of(str(self.threads)):
+                return replace(case, settings={name: str(self.threads), **case.settings})
+        return case
 
     def plain_case(self, model: ModelSpec, chance: random.Random) -> Case:
         """A model as it comes, with no setting, and some of every kind of request."""

@@ -207,7 +207,6 @@ def test_wrong_numbers_of_two_types_are_one_finding_that_names_both(space, seed)
 def test_wrong_numbers_that_need_different_things_have_different_ids(space):
     faults = {
         "llama; 50>8": lambda case: True,
-        "llama:Q4_K; 50>8": lambda case: "Q4_K" in case.model.types,
         "llama; 50>8&50>8": lambda case: len(case.workload[0]) > 1,
         "llama; 2>8": lambda case: case.workload[0][0].prompt == 2,
     }
@@ -238,6 +237,12 @@ def test_what_an_engine_may_rightly_do_is_counted_and_is_no_finding(space, statu
     progress = search(space, bench, 30)
     assert progress.findings == []
     assert progress.set_aside == {f"{status}: no": sum(bool(case.settings) for case in bench.cases)}
+
+
+def test_one_reason_is_counted_once_whenever_the_engine_logged_it(space):
+    times = itertools.count(100)
+    bench = Bench(lambda case: case.settings and Tried("refused", f"0.00.{next(times)}.200 E no"))
+    assert list(search(space, bench, 30).set_aside) == ["refused: no"]
 
 
 def test_a_model_that_the_engine_does_not_know_is_tried_once(space):
@@ -283,6 +288,18 @@ def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, m
     bench.has_failed = False
     progress = Search(space, bench, Hunt(4, seconds=2), 4, watch).run()
     assert [finding.recurs for finding in progress.findings] == ["2 of 2 runs alone"] * 2
+
+
+def test_a_failure_that_needs_the_hunts_few_threads_names_them(space):
+    class OneThreadBench(Bench):
+        def try_case(self, case, *, alone=False, judged=True):
+            threads = case.settings.get("threads", "2" if alone else "1")
+            return wrong_numbers() if threads == "1" and case.model.outliers else PASS
+
+    found = search(replace(space, threads=1), OneThreadBench(), only="llama,outliers; 50>8")
+    [finding] = found.findings
+    assert finding.case.settings == finding.control.settings == {"threads": "1"}
+    assert finding.recurs == "2 of 2 runs alone"
 
 
 def test_a_deadline_that_passed_only_on_a_shared_machine_is_no_finding(space):
