@@ -64,8 +64,8 @@ class Finding:
                 return None
             return first if later.is_shrunk else self
         # Two ways into one bug may shrink to a narrower and a wider case. The wider one stands.
-        if later.explains(self.case, settings):
-            rest = (each for each in self.also if not later.explains(each.case, settings))
+        if later._stands_for(self, settings):
+            rest = (each for each in self.also if not later._stands_for(each, settings))
             return replace(first, also=tuple(rest))
         if self.id == later.id:
             return replace(self, also=(*self.also, later))
@@ -74,7 +74,13 @@ class Finding:
     def covers(self, other: "Finding", settings: Settings) -> bool:
         """Whether the other is a narrower way into the same wrong numbers."""
         both_wrong = self.tried.is_wrong_answer and other.tried.is_wrong_answer
-        return both_wrong and all(self.explains(f.case, settings) for f in (other, *other.also))
+        return both_wrong and all(self._stands_for(f, settings) for f in (other, *other.also))
+
+    def _stands_for(self, other: "Finding", settings: Settings) -> bool:
+        # Most failures shrink to a short prompt, though they do not need one.
+        if self.needs_short_start and not other.needs_short_start:
+            return False
+        return self.explains(other.case, settings)
 
     def _has_its_needs(self, other: Case, settings: Settings) -> bool:
         own = self.case

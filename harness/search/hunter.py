@@ -44,11 +44,16 @@ class Suspect:
     number: int
     seconds: float
     is_counted: bool = False  # it is a drawn case, and no try of the shrinker's
+    needs_short_start: bool | None = None  # known once it is shrunk
 
     @property
     def kind(self) -> object:
         """Wrong numbers all look alike, so those of unlike models are looked into side by side."""
         return self.tried.cause, self.case.traits if self.tried.is_wrong_answer else None
+
+    @property
+    def may_be_of_its_start(self) -> bool:
+        return self.needs_short_start is not False and not self.tried.failed_step
 
     def as_finding(self) -> Finding:
         return Finding(self.case, self.tried, None, self.number, self.seconds, is_shrunk=False)
@@ -307,6 +312,8 @@ class Search:
                 has_same_words = finding.tried.cause == suspect.tried.cause
                 if has_same_words or suspect.tried.is_cut_short_of(finding.tried):
                     return True
+            elif finding.needs_short_start and not suspect.may_be_of_its_start:
+                continue
             elif finding.tried.is_wrong_answer and finding.explains(
                 suspect.case, self._space.settings
             ):
@@ -341,12 +348,15 @@ class Search:
             if alone.status in ("refused", "unsupported", "too-large"):
                 return partial(self._correct, suspect, alone)
         shrinker.shrink()
-        shrunk = replace(suspect, case=shrinker.case, tried=shrinker.tried)
+        needs_short_start = shrinker.needs_short_start()
+        shrunk = replace(
+            suspect, case=shrinker.case, tried=shrinker.tried, needs_short_start=needs_short_start
+        )
         if self._is_explained(shrunk):
             return partial(self._conclude, suspect, None)
         finding = replace(shrunk.as_finding(), control=shrinker.control(), is_shrunk=True)
         shrinker.try_other_types()
-        if shrinker.needs_short_start():
+        if needs_short_start:
             finding = replace(finding, needs_short_start=True)
             shrinker.try_the_rest(suspect.case)
         return partial(self._conclude, suspect, finding)
@@ -369,7 +379,8 @@ class Search:
             self._waiting.append(Suspect(case, tried, suspect.number, self._elapsed))
         if finding is None:
             return
-        if self._is_explained(replace(suspect, case=finding.case, tried=finding.tried)):
+        shrunk = replace(suspect, case=finding.case, tried=finding.tried)
+        if self._is_explained(replace(shrunk, needs_short_start=finding.needs_short_start)):
             return
         self._list(finding)
 

@@ -339,6 +339,20 @@ def test_a_fault_of_tiny_first_prompts_is_one_finding_in_all_models(space):
     assert len({case.model.reference for case in bench.cases if first_batch(case)}) > 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fault_of_tiny_first_prompts_does_not_explain_what_only_shrank_to_one(space, seed):
+    def two_faults(case):
+        at_start = case.workload[0][0].prompt == 2 and "experts" in case.traits
+        is_hit = at_start or "state" in case.traits
+        return replace(wrong_numbers(), failed_step=0) if is_hit else None
+
+    found = search(space, Bench(two_faults), 250, seed).findings
+    assert sorted((f.case.model.reference, f.needs_short_start) for f in found) == [
+        ("mamba2", False),
+        ("qwen2moe", True),
+    ]
+
+
 def test_an_interrupt_keeps_a_failure_that_was_still_being_shrunk(space):
     interrupted, answers = threading.Event(), iter([crash()])
 
