@@ -44,16 +44,12 @@ class Suspect:
     number: int
     seconds: float
     is_counted: bool = False  # it is a drawn case, and no try of the shrinker's
-    needs_short_start: bool | None = None  # known once it is shrunk
+    needs_short_start: bool = False  # known once it is shrunk
 
     @property
     def kind(self) -> object:
         """Wrong numbers all look alike, so those of unlike models are looked into side by side."""
         return self.tried.cause, self.case.traits if self.tried.is_wrong_answer else None
-
-    @property
-    def may_be_of_its_start(self) -> bool:
-        return self.needs_short_start is not False and not self.tried.failed_step
 
     def as_finding(self) -> Finding:
         return Finding(self.case, self.tried, None, self.number, self.seconds, is_shrunk=False)
@@ -123,7 +119,8 @@ class Search:
         self._set_aside_late_cases()
         # A failure that was seen is reported, even if no time was left to look into it.
         for suspect in {s.kind: s for s in reversed(self._waiting)}.values():
-            if not self._is_explained(suspect):
+            failed_at_once = suspect.tried.failed_step == 0
+            if not self._is_explained(replace(suspect, needs_short_start=failed_at_once)):
                 self._list(suspect.as_finding())
         self.progress.shrinking, self.progress.seconds = 0, self._elapsed
         return self.progress
@@ -312,7 +309,7 @@ class Search:
                 has_same_words = finding.tried.cause == suspect.tried.cause
                 if has_same_words or suspect.tried.is_cut_short_of(finding.tried):
                     return True
-            elif finding.needs_short_start and not suspect.may_be_of_its_start:
+            elif finding.needs_short_start and not suspect.needs_short_start:
                 continue
             elif finding.tried.is_wrong_answer and finding.explains(
                 suspect.case, self._space.settings
@@ -349,6 +346,8 @@ class Search:
                 return partial(self._correct, suspect, alone)
         shrinker.shrink()
         needs_short_start = shrinker.needs_short_start()
+        if needs_short_start:
+            shrinker.try_the_rest(suspect.case)
         shrunk = replace(
             suspect, case=shrinker.case, tried=shrinker.tried, needs_short_start=needs_short_start
         )
@@ -356,9 +355,7 @@ class Search:
             return partial(self._conclude, suspect, None)
         finding = replace(shrunk.as_finding(), control=shrinker.control(), is_shrunk=True)
         shrinker.try_other_types()
-        if needs_short_start:
-            finding = replace(finding, needs_short_start=True)
-            shrinker.try_the_rest(suspect.case)
+        finding = replace(finding, needs_short_start=needs_short_start)
         return partial(self._conclude, suspect, finding)
 
     def _correct(self, suspect: Suspect, alone: Tried) -> None:

@@ -353,6 +353,23 @@ def test_a_fault_of_tiny_first_prompts_does_not_explain_what_only_shrank_to_one(
     ]
 
 
+def test_a_known_fault_of_tiny_first_prompts_hides_no_later_request(space):
+    def two_faults(case):
+        if case.workload[0][0].prompt < 16:
+            return replace(wrong_numbers(), failed_step=0)
+        edits = [number for number, step in enumerate(case.workload) if step[0].kept]
+        is_hit = edits and "window" in case.traits
+        return replace(wrong_numbers(), failed_step=edits[0]) if is_hit else None
+
+    class TinyStarts(type(space)):
+        def plain_case(self, model, chance):
+            return parse_case(f"{model.typed}; 2>6 300>8 100+20>8", self.settings)
+
+    tiny = TinyStarts(space.models, space.types, space.settings, space.means)
+    found = search(tiny, Bench(two_faults), len(space.models)).findings
+    assert sorted(finding.needs_short_start for finding in found) == [False, True]
+
+
 def test_an_interrupt_keeps_a_failure_that_was_still_being_shrunk(space):
     interrupted, answers = threading.Event(), iter([crash()])
 
