@@ -161,8 +161,9 @@ def _expectations(row: Row) -> Iterator[Bug]:
             # A rule that names a finding says nothing of the cells that are not hunts.
             if (cell, rule) in tested or (rule.finding and not cell.hunt):
                 continue
-            has_model = cell.model is not None and not cell.hunt
-            models.setdefault(rule, []).extend([str(cell.axes["model"])] if has_model else [])
+            names = models.setdefault(rule, [])
+            if cell.model and not cell.hunt:
+                names.append(cell.model.name)
     for rule, names in models.items():
         drivers = [f"driver {branch}" for branch in rule.branches]
         places = ", ".join([*rule.gpus, *drivers, *rule.cpu_levels])

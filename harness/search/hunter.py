@@ -52,7 +52,15 @@ class Suspect:
         return self.tried.cause, self.case.traits if self.tried.is_wrong_answer else None
 
     def as_finding(self) -> Finding:
-        return Finding(self.case, self.tried, None, self.number, self.seconds, is_shrunk=False)
+        return Finding(
+            self.case,
+            self.tried,
+            control=None,
+            first_case=self.number,
+            first_seconds=self.seconds,
+            is_shrunk=False,
+            needs_short_start=self.needs_short_start,
+        )
 
 
 @dataclass
@@ -355,7 +363,6 @@ class Search:
             return partial(self._conclude, suspect, None)
         finding = replace(shrunk.as_finding(), control=shrinker.control(), is_shrunk=True)
         shrinker.try_other_types()
-        finding = replace(finding, needs_short_start=needs_short_start)
         return partial(self._conclude, suspect, finding)
 
     def _correct(self, suspect: Suspect, alone: Tried) -> None:
