@@ -77,14 +77,15 @@ class ReferenceJudge(Judge):
         found = offload(assess)
         figures, limits = found.figures, found.limits
         said = {n: f"{FIGURE_WORDS[n]} {figures[n]:.2g}, limit {limits[n]:.2g}" for n in figures}
+        without = f", without {found.left_out}" if found.left_out else ""
         seen = Seen(
-            f"{found.count} {unit}; {'; '.join(said.values())}",
+            f"{found.count} {unit}{without}; {'; '.join(said.values())}",
             {unit: found.count, **{name: _rounded(value) for name, value in figures.items()}},
             {name: _rounded(limit) for name, limit in limits.items()},
             weakened=self._weakened,
         )
-        worst = max(figures, key=lambda name: figures[name] / limits[name])
-        if figures[worst] > limits[worst]:
+        if not found.is_within_limits:
+            worst = found.nearest_to_its_limit
             raise wrong(about, f"{said[worst]}; {found.worst[worst]}", seen)
         return seen
 

@@ -1,6 +1,7 @@
 """What an architecture's forward pass is written with: one block's weights, keys and memory."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -58,6 +59,7 @@ class Block:
     start: int = 0  # the position of the first input
     end: int = 0  # the position after the last
     wanted: int = 0  # how many of the last inputs need an output
+    replied: int = 0  # how many of those are the reply's
     _memory: dict[str, Tensor] = field(default_factory=dict)
     _states: dict[int, Tensor] = field(default_factory=dict)
 
@@ -160,8 +162,12 @@ class Block:
         rows = max(CHUNK // 2, _SCORES_AT_ONCE // (total * group))
         if self.rounding:  # whose sums grow with the keys that are taken at once
             rows = max(CHUNK * 2, _SCORES_AT_ONCE // total) if total > 4 * CHUNK else total
-        for low in range(0, self.wanted, rows):
-            high = min(low + rows, self.wanted)
+        in_bulk = self.wanted - (self.replied if self.rounding and self.rounding.key_by_key else 0)
+        starts = [*range(0, in_bulk, rows), *range(in_bulk, self.wanted, rows)]
+        is_on_a_cpu = self.rounding and self.rounding.arithmetic == "cpu"
+        for low, high in pairwise([*starts, self.wanted]):
+            is_key_by_key = low >= in_bulk or (is_on_a_cpu and not causal)
+            weigh = weighed_key_by_key if is_key_by_key else _weigh
             first = max(0, earlier + low - window + 1) if window else 0
             last = earlier + high if causal else total
             # Without a window, only the newest keys can be hidden from some of these queries.
@@ -173,11 +179,8 @@ class Block:
                 own = np.s_[shared * group : (shared + 1) * group]
                 scores = _stacked_product(query[own, low:high], key[shared, first:last].T)
                 scores[..., masked_from - first :] += mask
-                if self.rounding and self.rounding.arithmetic == "cpu" and not causal:
-                    outputs[own, low:high] = weighed_key_by_key(scores, value[shared, first:last])
-                else:
-                    outputs[own, low:high] = _weigh(scores, value[shared, first:last], sinks[own])
-            if self.rounding:
+                outputs[own, low:high] = weigh(scores, value[shared, first:last], sinks[own])
+            if self.rounding and low < in_bulk:
                 outputs[:, low:high] = self.rounding.attended(outputs[:, low:high], last - first)
         return self.join_heads(outputs)
 

@@ -61,7 +61,7 @@ class ForwardPass:
         for block in self._blocks:
             # No later block looks back at the last one's outputs, so it computes only those wanted.
             block.wanted = wanted if block is self._blocks[-1] else len(state)
-            block.start, block.end = start, len(text)
+            block.start, block.end, block.replied = start, len(text), wanted
             state = self._architecture.forward(block, state)
         self._seen = text
         if "output_norm.weight" in self._outside:

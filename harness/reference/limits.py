@@ -75,6 +75,10 @@ class Score:
     def joined(cls, scores: Sequence["Score"]) -> "Score":
         return cls(*map(np.concatenate, zip(*(vars(s).values() for s in scores), strict=True)))
 
+    def of_tokens(self, chosen: np.ndarray) -> "Score":
+        """`chosen` has a truth value for each token."""
+        return Score(*(values[chosen[: len(values)]] for values in vars(self).values()))
+
     def figures(self) -> Figures:
         found = {"mean_regret": float(self.regrets.mean()), "max_regret": float(self.regrets.max())}
         if len(self.logprob_errors):

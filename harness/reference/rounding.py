@@ -30,17 +30,19 @@ class Rounding:
     arithmetic: Arithmetic
     key_cache: str = "F16"
     value_cache: str = "F16"
+    shift: float = 0  # of the grid, in steps: errors of the same size then fall elsewhere
+    key_by_key: bool = False  # sum a reply's attention in a CPU's own order, which is slow
 
     def inputs(self, values: Tensor, weight_type: str) -> Tensor:
         """Return the activations as a product with weights of this type sees them."""
         if self.arithmetic == "bfloat16" or weight_type == "BF16":
-            return _to_bits(values, _BITS["BF16"])
+            return self._to_bits(values, _BITS["BF16"])
         if weight_type in FLOAT_TYPES:  # a GPU multiplies even F32 as TF32, with F16's precision
-            return _to_bits(values, _BITS["F16"])
+            return self._to_bits(values, _BITS["F16"])
         block_size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[weight_type]][0]
         if self.arithmetic == "cpu":
-            return _to_levels(values, max(block_size, _CACHE_BLOCK), 127)
-        rounded = _to_levels(values, _CACHE_BLOCK, 127)
+            return self._to_levels(values, max(block_size, _CACHE_BLOCK), 127)
+        rounded = self._to_levels(values, _CACHE_BLOCK, 127)
         if weight_type in _OFFSET_TYPES:
             return values + (rounded - values) * np.float32(_UNCENTRED)
         return rounded
@@ -48,40 +50,68 @@ class Rounding:
     def products(self, values: Tensor, terms: int) -> Tensor:
         """Return the outputs of a matrix product, each the sum of so many terms."""
         if self.arithmetic == "bfloat16":
-            return _to_bits(values, _BITS["BF16"])
+            return self._to_bits(values, _BITS["BF16"])
         if self.arithmetic == "gpu":
-            return _summed_in_half(values, terms / _TENSOR_CORE_TERMS)
+            return self._summed_in_half(values, terms / _TENSOR_CORE_TERMS)
         return values
 
     def attended(self, values: Tensor, keys: int) -> Tensor:
         """Flash attention adds up the weighted values in F16, on a CPU one key at a time."""
         if self.arithmetic == "cpu":
-            return _summed_in_half(values, keys)
+            return self._summed_in_half(values, keys)
         return self.products(values, keys)
 
     def cached(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """A query is rounded to meet the cache, as any activation is to meet its weights."""
         return (
             self.inputs(query, self.key_cache),
-            _stored_as(key, self.key_cache),
-            _stored_as(value, self.value_cache),
+            self._stored_as(key, self.key_cache),
+            self._stored_as(value, self.value_cache),
         )
 
     def angles(self, angles: np.ndarray) -> np.ndarray:
-        return _to_bits(angles.astype(np.float32), _ANGLE_BITS)
+        return self._to_bits(angles.astype(np.float32), _ANGLE_BITS)
+
+    def _to_bits(self, values: Tensor, bits: float) -> Tensor:
+        if not self.shift:
+            return _to_bits(values, bits)
+        scale = np.float32(2**self.shift)
+        return _to_bits(values * scale, bits) / scale
+
+    def _summed_in_half(self, values: Tensor, roundings: float) -> Tensor:
+        """The errors of n roundings add up to √n times one of them, and the sum is half grown."""
+        return self._to_bits(values, _BITS["F16"] - math.log2(max(1, roundings / 2)) / 2)
+
+    def _to_levels(self, values: Tensor, block_size: int, levels: int) -> Tensor:
+        """Round each block of a row to whole multiples of its largest value over `levels`."""
+        size = block_size if values.shape[-1] % block_size == 0 else values.shape[-1]
+        blocks = values.reshape(-1, size)
+        steps = np.abs(blocks).max(axis=1, keepdims=True) / np.float32(levels) + np.float32(1e-30)
+        multiples, shift = blocks / steps, np.float32(self.shift)
+        multiples = np.rint(multiples + shift) - shift if shift else np.rint(multiples)
+        rounded: Tensor = (multiples * steps).reshape(values.shape)
+        return rounded
+
+    def _stored_as(self, values: Tensor, cache_type: str) -> Tensor:
+        if cache_type in _BITS:
+            return self._to_bits(values, _BITS[cache_type])
+        bits = int(cache_type.lstrip("IQ")[0])
+        return self._to_levels(values, _CACHE_BLOCK, 2 ** (bits - 1) - 1)
 
 
-def weighed_key_by_key(scores: Tensor, values: Tensor) -> Tensor:
+def weighed_key_by_key(scores: Tensor, values: Tensor, sinks: Tensor) -> Tensor:
     """Sum as a CPU's flash attention does, rounding to F16 after every key.
 
-    Without a causal mask all queries add up much the same terms, and so make the same errors. A
-    mean over the tokens keeps those, where it would lose the random ones of `attended`.
+    These errors are not random, as those of `attended` are. A long sum swallows its small terms
+    whole, and without a causal mask all queries add up much the same terms, and so err alike.
     """
-    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    top = scores.max(axis=-1, keepdims=True)
+    weights = np.exp(scores - top)
     total = np.zeros((*scores.shape[:-1], values.shape[-1]), np.float32)
     for key, value in enumerate(values):
         total = _to_bits(total + weights[..., key, None] * value, _BITS["F16"])
-    weighed: Tensor = total / weights.sum(axis=-1, keepdims=True)
+    shares = weights.sum(axis=-1, keepdims=True) + np.exp(sinks[:, None, None] - top)
+    weighed: Tensor = total / shares
     return weighed
 
 
@@ -90,24 +120,3 @@ def _to_bits(values: Tensor, bits: float) -> Tensor:
     spread = values * np.float32(2 ** (_BITS["F32"] - bits) + 1)
     kept: Tensor = spread - (spread - values)
     return kept
-
-
-def _summed_in_half(values: Tensor, roundings: float) -> Tensor:
-    """The errors of n roundings add up to √n times one of them, and the sum is half grown."""
-    return _to_bits(values, _BITS["F16"] - math.log2(max(1, roundings / 2)) / 2)
-
-
-def _to_levels(values: Tensor, block_size: int, levels: int) -> Tensor:
-    """Round each block of a row to whole multiples of its largest value over `levels`."""
-    size = block_size if values.shape[-1] % block_size == 0 else values.shape[-1]
-    blocks = values.reshape(-1, size)
-    steps = np.abs(blocks).max(axis=1, keepdims=True) / np.float32(levels) + np.float32(1e-30)
-    rounded: Tensor = (np.rint(blocks / steps) * steps).reshape(values.shape)
-    return rounded
-
-
-def _stored_as(values: Tensor, cache_type: str) -> Tensor:
-    if cache_type in _BITS:
-        return _to_bits(values, _BITS[cache_type])
-    bits = int(cache_type.lstrip("IQ")[0])
-    return _to_levels(values, _CACHE_BLOCK, 2 ** (bits - 1) - 1)

@@ -43,6 +43,30 @@ def test_a_lossy_cache_passes_by_wider_limits(cli, project):
     assert 0.07 < check["metrics"]["logprob_rms"] < check["limits"]["logprob_rms"]
 
 
+@pytest.mark.parametrize(
+    ("model", "args", "workload"),
+    [
+        pytest.param(
+            "llama:F16,context=8960,head_size=64,heads=1,kv_heads=1,units=256,width=128",
+            "-t 1",
+            "8707>24",
+            id="a long sum in F16",
+        ),
+        pytest.param(
+            "deepseek2:IQ1_M+Q2_K+IQ4_XS+BF16+IQ2_XXS+IQ2_S,"
+            "expert_units=128,experts=16,experts_used=1,heads=2,width=256",
+            "-fa on",
+            "5>16&91>16&7>16&70>16&2>16&89>16&114>16&61>16",
+            id="a token that magnifies rounding",
+        ),
+    ],
+)
+def test_a_sound_builds_roughest_rounding_passes(cli, project, model, args, workload):
+    build = "--engine", "llama.cpp", "--cuda", "cpu", "--runtime", "host"
+    ran = cli("check", *build, "--model", model, "--args", args, "--workload", workload, "--json")
+    assert ran.result["status"] == "pass"
+
+
 SPOILER = """
 import os, shutil, sys, gguf
 words = sys.argv[1:]
