@@ -37,6 +37,7 @@ FailureClass = Literal[
     "unknown",
 ]
 FAILURE_CLASSES: tuple[FailureClass, ...] = get_args(FailureClass)
+WRONG_ANSWERS: tuple[FailureClass, ...] = ("wrong-output", "degenerate-output")
 Status = Literal["pass", "fail", "error", "not-run"]
 Basis = Literal["measured", "emulated", "inspected", "predicted"]
 Verdict = Literal["runs", "runs-jit", "fails", "unbuildable", "unknown"]

@@ -17,9 +17,8 @@ from harness.machine.processes import Exit
 from harness.results.hunt_record import HuntRecord
 from harness.results.record import Check, SentRequest, Timing
 from harness.support.cancellation import Cancelled
-from harness.vocabulary import FailureClass
+from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
-WRONG_ANSWERS = ("wrong-output", "degenerate-output")
 # An engine that got ready has survived the optional imports and compiles that failed before.
 _OFTEN_SURVIVED = ("python-dependency", "build-error")
 _LAST_WORDS = 25  # an engine has survived any error that is further up than this many lines

@@ -8,7 +8,7 @@ from functools import partial
 from harness.checks import workloads
 from harness.checks.client import Lingered
 from harness.checks.engine import RunningEngine
-from harness.checks.outcome import WRONG_ANSWERS, CheckFailed, Later, Outcome, Seen, explain
+from harness.checks.outcome import CheckFailed, Later, Outcome, Seen, explain
 from harness.checks.replay import by_check, check_replay
 from harness.checks.routes import ROUTES
 from harness.checks.speed import check_speed
@@ -16,6 +16,7 @@ from harness.checks.trial import Trial
 from harness.machine.load import counting_pauses
 from harness.machine.processes import wait_for_exit
 from harness.results.record import OVERFLOW_CHECK, SentRequest
+from harness.vocabulary import WRONG_ANSWERS
 
 _DYING_SECONDS = 1.0
 

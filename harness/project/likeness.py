@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from harness.matrix.cell import Near
 from harness.models.spec import ModelSpec
 from harness.recipes.catalog import Recipe
-from harness.triage.analysis import WRONG_NUMBERS, Analysis
+from harness.triage.analysis import Analysis
 from harness.triage.models import models_for, tensor_type
 from harness.triage.tables import engine_row
-from harness.vocabulary import FailureClass
+from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
 _CRASHES: tuple[FailureClass, ...] = ("kernel-fault", "native-crash", "other-backend", "unknown")
 _REFUSALS: tuple[FailureClass, ...] = ("model-unsupported", "model-corrupt")
@@ -100,8 +100,8 @@ def _reason_for_refusal(analysis: Analysis) -> str:
 
 def _classes_like(analysis: Analysis) -> tuple[FailureClass, ...]:
     """One fault shows as noise or a near miss, and as one crash or another, by the model."""
-    if analysis.failure_class in WRONG_NUMBERS:
-        return WRONG_NUMBERS
+    if analysis.failure_class in WRONG_ANSWERS:
+        return WRONG_ANSWERS
     if analysis.evidence is None:
-        return (*WRONG_NUMBERS, *_CRASHES, "hang")
+        return (*WRONG_ANSWERS, *_CRASHES, "hang")
     return _CRASHES if analysis.failure_class in _CRASHES else (analysis.failure_class,)

@@ -28,9 +28,10 @@ from harness.support.document import Document
 from harness.support.files import write_atomically
 from harness.support.validation import validate
 from harness.triage import controls
-from harness.triage.analysis import WRONG_NUMBERS, Analysis
+from harness.triage.analysis import Analysis
 from harness.triage.controls import Declined, Level
 from harness.triage.tables import table
+from harness.vocabulary import WRONG_ANSWERS
 
 _HEADER = (
     "# Scaffolded by `gguf-matrix triage`. `differs` lists what stands in for the report's own.\n"
@@ -63,7 +64,7 @@ def write_scaffold(
     if analysis.failure_class in rules["huntable"] and minutes and found.engine in catalog.names:
         # Wrong numbers depend on the requests, which only a hunt finds, so there it goes first.
         ways.insert(
-            analysis.failure_class not in WRONG_NUMBERS,
+            analysis.failure_class not in WRONG_ANSWERS,
             lambda: _hunt(analysis, path.parent, minutes, observer),
         )
     reasons = []

@@ -12,8 +12,8 @@ from harness.results.expectation import rule_for
 from harness.results.hunt_record import FindingRecord
 from harness.results.record import Result
 from harness.results.repro_record import ReproResult
+from harness.vocabulary import WRONG_ANSWERS
 
-_WRONG_OUTPUT = ("wrong-output", "degenerate-output")
 # These say what a device or a machine lacks. The table has them, and they are no fault of the code.
 _OF_ONE_DEVICE = (*PREDICTABLE, "cpu-isa", "gpu-oom", "host-oom", "gpu-unavailable", "gpu-feature")
 _OF_ONE_BUILD = (*_OF_ONE_DEVICE, "build-error", "missing-library", "abi-mismatch", "cpu-fallback")
@@ -33,7 +33,7 @@ class Bug:
 
     @property
     def is_wrong_output(self) -> bool:
-        return self.failure_class in _WRONG_OUTPUT
+        return self.failure_class in WRONG_ANSWERS
 
     def as_json(self) -> dict[str, object]:
         return {

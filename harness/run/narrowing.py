@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from harness.checks.outcome import WRONG_ANSWERS, Failure, Outcome
+from harness.checks.outcome import Failure, Outcome
 from harness.checks.registry import kind_of
 from harness.matrix.cell import Cell
 from harness.support.cancellation import Cancelled
+from harness.vocabulary import WRONG_ANSWERS
 
 _CONTROL = "F32"
 # Each start would take a whole timeout, or would show nothing of a type's numbers.

@@ -13,7 +13,7 @@ from harness.reference.families import FAMILIES, Shape
 from harness.results.record import SentRequest
 from harness.support.document import Document
 from harness.support.validation import validate
-from harness.vocabulary import FailureClass
+from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
 LEAST_CONTEXT = 256
 SANITIZERS = ("memcheck", "racecheck")
@@ -129,4 +129,4 @@ class Tried:
 
     @property
     def is_wrong_answer(self) -> bool:
-        return self.failure_class in ("wrong-output", "degenerate-output")
+        return self.failure_class in WRONG_ANSWERS

@@ -8,6 +8,7 @@ from harness.recipes.workload import longest_prompt
 from harness.reference.quant_types import FLOAT_TYPES
 from harness.search.case import Case, Tried
 from harness.support.naming import digest, slug
+from harness.vocabulary import WRONG_ANSWERS
 
 _PLACE_IN_SOURCE = re.compile(r"[\w.-]+\.(?:cuh?|cpp|cc|c|h|go|py)(?::|\", line )\d+")
 _LAST_LINES = 60
@@ -100,7 +101,7 @@ class Finding:
 
 def cause_of(failure_class: str, evidence: str, log: str) -> str:
     """Tell crashes apart by their words and by the places in the source that they name."""
-    if failure_class in ("wrong-output", "degenerate-output"):
+    if failure_class in WRONG_ANSWERS:
         return "wrong numbers" if ", limit " in evidence else "broken text"
     words = re.sub(r"\S*/|0x[0-9a-f]+|\d+(?:\.\d+)*", "", evidence)
     return " ".join([failure_class, *words.split(), *sorted(places_in(log))])

@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from harness.checks.outcome import WRONG_ANSWERS
 from harness.errors import EngineFailed, HarnessError, NoGpu
 from harness.machine.programs import UNKNOWN_DIGEST
 from harness.matrix.cell import Cell, Hunt, Model
@@ -27,6 +26,7 @@ from harness.support.cancellation import Cancelled
 from harness.support.files import write_atomically
 from harness.support.locations import cache_dir
 from harness.support.naming import digest
+from harness.vocabulary import WRONG_ANSWERS
 
 # Hunts a cell in a session. It writes the repro of each finding that the last argument accepts.
 HuntHere = Callable[[Session, Cell, Callable[[FindingRecord], bool]], HuntRecord]
@@ -248,7 +248,7 @@ def _other_cases(best: FindingRecord, sightings: Sequence[FindingRecord]) -> lis
     """Wrong numbers with another type or value may be another bug, so no part's are dropped."""
     cases = []
     for finding in sightings:
-        is_wrong_answer = finding.failure_class in ("wrong-output", "degenerate-output")
+        is_wrong_answer = finding.failure_class in WRONG_ANSWERS
         if is_wrong_answer and (finding.model, finding.settings) != (best.model, best.settings):
             cases.append(finding.case)
         cases += finding.also

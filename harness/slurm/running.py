@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.checks.outcome import WRONG_ANSWERS
 from harness.compat.emulation import EmulatedCard
 from harness.compat.gpus import identify
 from harness.errors import HarnessError, InputError
@@ -33,6 +32,7 @@ from harness.slurm.supplying import Supplier, missing_places
 from harness.support.files import write_atomically
 from harness.support.locations import cache_dir
 from harness.support.naming import digest
+from harness.vocabulary import WRONG_ANSWERS
 
 _NO_PLACE = "needs a GPU for its back end, and none of those in 'gpus' has a 'slurm' key"
 _OUT_OF_MEMORY = "the engine was killed, and its job's memory is limited. Raise 'mem' in 'slurm'."

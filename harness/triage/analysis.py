@@ -35,7 +35,6 @@ PREDICTABLE = (
     "unsupported-arch-flag",
     "toolchain-mismatch",
 )
-WRONG_NUMBERS: tuple[FailureClass, ...] = ("wrong-output", "degenerate-output")
 _BORNE_OUT = 0.6
 _LOG_LINE, _LINES_OF_A_LOG = re.compile(r'[a-z]_[a-z]+: |level=|File "|\b(?:INFO|DEBUG)\b'), 8
 _ABOUT_LENGTH = re.compile(

@@ -5,12 +5,12 @@ import shlex
 
 from harness.recipes.catalog import Catalog
 from harness.recipes.picking import builds_for
-from harness.triage.analysis import WRONG_NUMBERS, Analysis
+from harness.triage.analysis import Analysis
 from harness.triage.tables import engine_row, table
-from harness.vocabulary import CPU
+from harness.vocabulary import CPU, WRONG_ANSWERS
 
 _ANY_ENGINES_PACKAGES = ("torch", "transformers", "kt.kernel", "xinference", "llama", "vllm")
-_OF_THE_GPU = (*WRONG_NUMBERS, "kernel-fault", "other-backend")
+_OF_THE_GPU = (*WRONG_ANSWERS, "kernel-fault", "other-backend")
 
 
 def subject_of(analysis: Analysis) -> tuple[str, str] | None:

@@ -14,10 +14,10 @@ from harness.compat.versions import branch, numbers
 from harness.recipes.catalog import Recipe
 from harness.recipes.picking import builds_for
 from harness.recipes.profile import engine_traits
-from harness.triage.analysis import WRONG_NUMBERS, Analysis
+from harness.triage.analysis import Analysis
 from harness.triage.setups import Setup
 from harness.triage.tables import engine_row, table
-from harness.vocabulary import CPU
+from harness.vocabulary import CPU, WRONG_ANSWERS
 
 Level = dict[str, Any]
 # What to try where the report is silent, the most widely available first.
@@ -166,7 +166,7 @@ def _sides(
 
 def _judged_by(analysis: Analysis) -> Level:
     """A crash is known by its message, so that another bug of its class does not count."""
-    if analysis.failure_class in WRONG_NUMBERS:
+    if analysis.failure_class in WRONG_ANSWERS:
         return {"class": "wrong-output"}
     if analysis.evidence is None:
         raise Declined("the report lacks an error message to know the failure by")
