@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -23,6 +23,7 @@ from harness.matrix.cell import Cell, Model
 from harness.models.store import ModelFiles, ModelStore
 from harness.recipes.settings import Settings
 from harness.recipes.workload import longest_prompt
+from harness.run.gate import Gate
 from harness.run.hunt_cards import card_of
 from harness.run.launch import CellLaunch
 from harness.run.models import model_store
@@ -38,28 +39,11 @@ _MODELS_KEPT = 64
 _LARGE_PROMPT, _MEMORY_OF_A_LARGE_CASE = 12_000, 16 << 30  # of the host's, at the very most
 # A request within these is quick on any device, so one that misses its deadline has hung.
 _SHORT_PROMPT, _SHORT_REPLY = 512, 64
+_SECOND_PATIENCE = 4  # times the first
 _KILLED = re.compile(r"the engine (?:was killed|died|.*SIG[A-Z]+)")
 _OUT_OF_MEMORY = re.compile(
     r"(?i)out of memory|failed to allocate|bad_alloc|cannot allocate memory"
 )
-
-
-class Gate:
-    """Lets in so many engines at once, or one alone."""
-
-    def __init__(self, room: int) -> None:
-        self._room, self._places, self._door = room, threading.Semaphore(room), threading.Lock()
-
-    @contextmanager
-    def entered(self, alone: bool) -> Iterator[None]:
-        places = self._room if alone else 1
-        with self._door:  # whoever waits for all the places keeps later ones from overtaking
-            for _ in range(places):
-                self._places.acquire()
-        try:
-            yield
-        finally:
-            self._places.release(places)
 
 
 class Shelf:
@@ -84,6 +68,13 @@ class Shelf:
         finally:
             with self._lock:
                 self._users[folder] -= 1
+
+
+@dataclass(frozen=True)
+class _Turn:
+    alone: bool
+    ahead: bool
+    patience: float | None  # seconds for a request, if fewer than the cell's
 
 
 class _StageClock:
@@ -114,8 +105,9 @@ class LaunchBench:
         self.kernels = Kernels()
         self._launch, self._settings, self._shelf, self._workers = launch, settings, shelf, workers
         large_at_once = max(2, psutil.virtual_memory().total // _MEMORY_OF_A_LARGE_CASE)
-        self._gate, self._large = Gate(engines), threading.Semaphore(large_at_once)
+        self._gate, self._large = Gate(engines), Gate(large_at_once)
         self._lock, self._log, self._patience = threading.Lock(), log, patience
+        self._began, self._true_hangs = time.monotonic(), set[str]()
 
     def cell_of(self, case: Case) -> Cell:
         """The hunted build with a case's settings. They change how it starts, never its image."""
@@ -148,13 +140,27 @@ class LaunchBench:
                 files = store.obtain(case.model, self._launch.cell.model.folder)
             yield files
 
-    def try_case(self, case: Case, *, alone: bool = False, judged: bool = True) -> Tried:
-        """With `judged` off, only a crash or broken text shows, and a pass is called `known`."""
+    def try_case(
+        self, case: Case, *, alone: bool = False, judged: bool = True, ahead: bool = False
+    ) -> Tried:
+        """With `judged` off, only a crash or broken text shows, and a pass is called `known`.
+        With `ahead`, it starts before the cases that are waiting."""
+        turn = _Turn(alone, ahead, None if alone else self._patience)
+        tried = self._try_once(case, judged, turn)
+        if turn.patience and tried.failure_class == "hang" and tried.cause not in self._true_hangs:
+            # A driver may be compiling its shaders or PTX. To try it alone would stop all others.
+            patient = _Turn(alone=False, ahead=True, patience=_SECOND_PATIENCE * turn.patience)
+            tried = self._try_once(case, judged, patient)
+            if tried.failure_class == "hang":
+                self._true_hangs.add(tried.cause)
+        return tried
+
+    def _try_once(self, case: Case, judged: bool, turn: _Turn) -> Tried:
         clock = _StageClock()
         try:
             with self.model_of(case) as model:
                 clock.lap("model")
-                outcome = self._run(case, model, alone, clock)
+                outcome = self._run(case, model, turn, clock)
                 if judged and outcome.failure is None:
                     with self._workers.borrowed():
                         outcome.finish_judging()
@@ -165,8 +171,8 @@ class LaunchBench:
             tried = Tried("too-large" if "of the GPU's memory" in why else "error", why)
         else:
             tried = self._tried(outcome)
-            if self._patience and not alone and was_too_slow(case, tried):
-                tried = Tried("too-slow", f"a long request took over {self._patience:g} s")
+            if turn.patience and was_too_slow(case, tried):
+                tried = Tried("too-slow", f"a long request took over {turn.patience:g} s")
             with self._lock:
                 self.kernels |= outcome.kernels
         if tried.status == "pass" and not judged:
@@ -174,15 +180,18 @@ class LaunchBench:
         self._write_log(case, tried, clock)
         return tried
 
-    def _run(self, case: Case, model: ModelFiles, alone: bool, clock: _StageClock) -> Outcome:
+    def _run(self, case: Case, model: ModelFiles, turn: _Turn, clock: _StageClock) -> Outcome:
         launch = self.launch_of(case, model)
-        if self._share_of_cores and not alone:
+        if self._share_of_cores and not turn.alone:
             launch = replace(launch, cores=self._share_of_cores)
-        if self._patience and not alone:
-            hurried = replace(launch.cell, timeout=min(self._patience, launch.cell.timeout))
+        if turn.patience:
+            hurried = replace(launch.cell, timeout=min(turn.patience, launch.cell.timeout))
             launch = replace(launch, cell=hurried)
         is_large = longest_prompt(case.workload) > _LARGE_PROMPT
-        with self._large if is_large else nullcontext(), self._gate.entered(alone):
+        with (
+            self._large.entered(ahead=turn.ahead) if is_large else nullcontext(),
+            self._gate.entered(alone=turn.alone, ahead=turn.ahead),
+        ):
             clock.lap("wait")
             outcome = with_retries(launch.run, lambda message: None)
         clock.lap("engine")
@@ -201,6 +210,7 @@ class LaunchBench:
             "cause": without_secrets(tried.cause),
             "share_of_limit": round(tried.excess, 3),
             "seconds": clock.seconds,
+            "ended_after": round(time.monotonic() - self._began, 1),
         }
         with self._lock, self._log.open("a", encoding="utf-8") as log:
             log.write(json.dumps(line) + "\n")

@@ -1,4 +1,4 @@
-"""A hunt: run drawn cases side by side, and turn each new kind of failure into a finding."""
+"""A hunt's schedule: drawn cases and investigations of their failures run side by side."""
 
 import queue
 import random
@@ -15,8 +15,10 @@ from typing import Protocol
 from harness.errors import HarnessError
 from harness.matrix.cell import Hunt
 from harness.search.case import Case, Tried
+from harness.search.casebook import Casebook, Suspect
 from harness.search.finding import Finding
 from harness.search.guide import LAG, Guide
+from harness.search.investigation import Investigation, with_reruns
 from harness.search.nearby import NearGuide, is_answered, with_plainest
 from harness.search.shrinking import Shrinker
 from harness.search.space import Space
@@ -24,7 +26,6 @@ from harness.search.workloads import for_sanitizer
 from harness.support import cancellation
 from harness.support.cancellation import Cancellation, Cancelled
 
-_RERUNS = 2
 _STILL_TRIED = 0.25  # the share of the cases that a finding explains which run all the same
 _MOST_ERRORS_IN_A_ROW = 10
 _LOG_TIME = re.compile(r"^\d[\d.:]+ [A-Z] ")  # it would make one reason look like many
@@ -34,33 +35,9 @@ _LEAST_TIME_TO_SHRINK = 300  # seconds, once the time for new cases is over
 class Bench(Protocol):
     """Runs cases, from many threads."""
 
-    def try_case(self, case: Case, *, alone: bool = False, judged: bool = True) -> Tried: ...
-
-
-@dataclass(frozen=True)
-class Suspect:
-    case: Case
-    tried: Tried
-    number: int
-    seconds: float
-    is_counted: bool = False  # it is a drawn case, and no try of the shrinker's
-    needs_short_start: bool = False  # known once it is shrunk
-
-    @property
-    def kind(self) -> object:
-        """Wrong numbers all look alike, so those of unlike models are looked into side by side."""
-        return self.tried.cause, self.case.traits if self.tried.is_wrong_answer else None
-
-    def as_finding(self) -> Finding:
-        return Finding(
-            self.case,
-            self.tried,
-            control=None,
-            first_case=self.number,
-            first_seconds=self.seconds,
-            is_shrunk=False,
-            needs_short_start=self.needs_short_start,
-        )
+    def try_case(
+        self, case: Case, *, alone: bool = False, judged: bool = True, ahead: bool = False
+    ) -> Tried: ...
 
 
 @dataclass
@@ -105,7 +82,8 @@ class Search:
         self._is_out_of_time, self._dealt = False, 0
         self._waiting: list[Suspect] = []
         self._hangs: set[str] = set()  # the causes of those that recurred alone
-        self._in_hand: dict[object, tuple[Suspect, Shrinker]] = {}
+        self._in_hand: dict[object, Investigation] = {}
+        self._casebook = Casebook(self.progress.findings, space.settings)
 
     def run(self, only: Case | None = None) -> Progress:
         """Ctrl-C ends the hunt early, and what was found by then is kept."""
@@ -122,16 +100,20 @@ class Search:
         finally:
             self._switch.request()
             self._pool.shutdown(cancel_futures=True)
-        for suspect, shrinker in self._in_hand.values():
-            self._waiting.insert(0, replace(suspect, case=shrinker.case, tried=shrinker.tried))
-        self._set_aside_late_cases()
-        # A failure that was seen is reported, even if no time was left to look into it.
-        for suspect in {s.kind: s for s in reversed(self._waiting)}.values():
-            failed_at_once = suspect.tried.failed_step == 0
-            if not self._is_explained(replace(suspect, needs_short_start=failed_at_once)):
-                self._list(suspect.as_finding())
+        self._report_what_is_left()
         self.progress.shrinking, self.progress.seconds = 0, self._elapsed
         return self.progress
+
+    def _report_what_is_left(self) -> None:
+        """A failure that was seen is reported, even if no time was left to look into it."""
+        for investigation in list(self._in_hand.values()):
+            self._put_down(investigation)
+            self._waiting.insert(0, investigation.so_far)
+        self._set_aside_late_cases()
+        for suspect in {s.kind: s for s in reversed(self._waiting)}.values():
+            failed_at_once = suspect.tried.failed_step == 0
+            if not self._casebook.explains(replace(suspect, needs_short_start=failed_at_once)):
+                self._casebook.add(suspect.as_finding())
 
     def _set_aside_late_cases(self) -> None:
         """Among other engines, a missed deadline is no hang until it has recurred alone."""
@@ -203,7 +185,7 @@ class Search:
                 case = for_sanitizer(case, number)
             self.progress.pairs = guide.pairs_drawn, guide.pairs_in_all
             self._wait_until(lambda: self._running < self._jobs)
-            known = [f for f in self.progress.findings if f.explains(case, self._space.settings)]
+            known = self._casebook.met_by(case)
             self._dealt += 1
             # From LAG on, each machine steers by what it has seen, and so has cases of its own.
             is_anothers = number < LAG and not self._is_ours
@@ -224,36 +206,16 @@ class Search:
 
     def _run_findings_alone(self) -> None:
         """This comes last, since the device stands still for everything else meanwhile."""
-        findings = self.progress.findings
-
-        def keep(before: Finding, after: Finding) -> None:
-            for index, finding in enumerate(findings):
-                if finding.case is before.case:
-                    findings[index] = replace(after, also=finding.also)
 
         def run_again(finding: Finding) -> Callable[[], None]:
-            return partial(keep, finding, self._confirmed(finding))
+            after = with_reruns(finding, self._try, self._space)
+            return partial(self._casebook.revise, finding, after)
 
         # A shrinker that ran out of time may still end meanwhile, and change the list.
-        while untried := [finding for finding in findings if not finding.reruns]:
+        while untried := [finding for finding in self.progress.findings if not finding.reruns]:
             for finding in untried:
                 self._submit(partial(run_again, finding))
             self._wait_until(lambda: self._running == len(self._in_hand))
-
-    def _confirmed(self, finding: Finding) -> Finding:
-        """Alone, an engine has every core. A failure that needs fewer threads must say so."""
-        as_it_is = self._run_alone(finding)
-        limited = self._space.with_its_threads(finding.case)
-        if as_it_is.recurrences or limited.settings == finding.case.settings:
-            return as_it_is
-        control = finding.control and self._space.with_its_threads(finding.control)
-        with_threads = self._run_alone(replace(finding, case=limited, control=control))
-        return with_threads if with_threads.recurrences else as_it_is
-
-    def _run_alone(self, finding: Finding) -> Finding:
-        for _ in range(_RERUNS):
-            finding = finding.with_rerun(self._try(finding.case, alone=True))
-        return finding
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         """Only this thread changes the hunt's state. Others hand it what they have finished."""
@@ -281,8 +243,8 @@ class Search:
             lambda done: self._ended.put(partial(conclude, done))
         )
 
-    def _try(self, case: Case, *, alone: bool = False, judged: bool = True) -> Tried:
-        tried = self._bench.try_case(case, alone=alone, judged=judged)
+    def _try(self, case: Case, **how: bool) -> Tried:
+        tried = self._bench.try_case(case, **how)
         with self._lock:
             self.progress.runs += 1
         return tried
@@ -311,88 +273,50 @@ class Search:
         if self._errors_in_a_row == _MOST_ERRORS_IN_A_ROW and not self.progress.findings:
             raise HarnessError(f"{_MOST_ERRORS_IN_A_ROW} cases could not run: {tried.summary}")
 
-    def _is_explained(self, suspect: Suspect) -> bool:
-        for finding in self.progress.findings:
-            if not suspect.tried.is_wrong_answer:
-                has_same_words = finding.tried.cause == suspect.tried.cause
-                if has_same_words or suspect.tried.is_cut_short_of(finding.tried):
-                    return True
-            elif finding.needs_short_start and not suspect.needs_short_start:
-                continue
-            elif finding.tried.is_wrong_answer and finding.explains(
-                suspect.case, self._space.settings
-            ):
-                return True
-        return False
-
     def _look_into_suspects(self) -> None:
-        self._waiting = [suspect for suspect in self._waiting if not self._is_explained(suspect)]
+        self._waiting = [each for each in self._waiting if not self._casebook.explains(each)]
+        if self._is_out_of_time:
+            return
         # While there are cases to draw, shrinking takes no more than half of the machine.
         room = max(1, self._jobs // 2) if self._may_draw else self._jobs
-        for suspect in [] if self._is_out_of_time else list(self._waiting):
+        # A crash in new words is surely another bug. Wrong numbers are often one that is in hand.
+        for suspect in sorted(self._waiting, key=lambda each: each.tried.is_wrong_answer):
             if suspect.kind not in self._in_hand and len(self._in_hand) < room:
                 self._waiting.remove(suspect)
-                settings, models = self._space.settings, self._space.models
-                models = with_plainest(models) if self._budget.near else models
-                shrinker = Shrinker(self._try, settings, models, suspect.case, suspect.tried)
-                self._in_hand[suspect.kind] = suspect, shrinker
-                self._submit(partial(self._investigate, suspect, shrinker))
+                self._investigate(suspect)
 
-    def _investigate(self, suspect: Suspect, shrinker: Shrinker) -> Callable[[], None]:
-        # A deadline may pass only because the machine is shared, and each try of a hang is slow.
-        if suspect.tried.failure_class == "hang":
-            alone = self._try(suspect.case, alone=True)
-            if alone.cause != suspect.tried.cause:
-                return partial(self._correct, suspect, alone)
-            with self._lock:
-                self._hangs.add(alone.cause)
-        # An engine may crash as it leaves after a refusal. On a busy machine, it can then be gone
-        # before its log has the refusal.
-        elif suspect.tried.is_silent_crash_at_start:
-            alone = self._try(suspect.case, alone=True)
-            if alone.status in ("refused", "unsupported", "too-large"):
-                return partial(self._correct, suspect, alone)
-        shrinker.shrink()
-        needs_short_start = shrinker.needs_short_start()
-        if needs_short_start:
-            shrinker.try_the_rest(suspect.case)
-        shrunk = replace(
-            suspect, case=shrinker.case, tried=shrinker.tried, needs_short_start=needs_short_start
-        )
-        if self._is_explained(shrunk):
-            return partial(self._conclude, suspect, None)
-        finding = replace(shrunk.as_finding(), control=shrinker.control(), is_shrunk=True)
-        shrinker.try_other_types()
-        return partial(self._conclude, suspect, finding)
+    def _investigate(self, suspect: Suspect) -> None:
+        settings, models = self._space.settings, self._space.models
+        models = with_plainest(models) if self._budget.near else models
+        # Each of its tries waits for the last, so a place in the line would be paid many times.
+        try_ahead = partial(self._try, ahead=True)
+        shrinker = Shrinker(try_ahead, settings, models, suspect.case, suspect.tried)
+        investigation = self._in_hand[suspect.kind] = Investigation(suspect, shrinker)
 
-    def _correct(self, suspect: Suspect, alone: Tried) -> None:
-        """It failed in that way only among other engines, so what it did alone is its outcome."""
-        del self._in_hand[suspect.kind]
-        self._recount(suspect, alone)
-        if alone.status == "fail":
-            self._waiting.append(replace(suspect, tried=alone))
+        def run() -> Callable[[], None]:
+            investigation.run(self._casebook)
+            return partial(self._conclude, investigation)
+
+        self._submit(run)
+
+    def _conclude(self, investigation: Investigation) -> None:
+        suspect = investigation.suspect
+        self._put_down(investigation)
+        if alone := investigation.other_outcome:
+            self._recount(suspect, alone)
+            if alone.status == "fail":
+                self._waiting.append(replace(suspect, tried=alone))
+        for case, tried in investigation.shrinker.other_failures:
+            self._waiting.append(Suspect(case, tried, suspect.number, self._elapsed))
+        if investigation.finding and not self._casebook.explains(investigation.so_far):
+            self._casebook.add(investigation.finding)
+
+    def _put_down(self, investigation: Investigation) -> None:
+        del self._in_hand[investigation.suspect.kind]
+        if investigation.hung_alone:
+            self._hangs.add(investigation.suspect.tried.cause)
 
     def _recount(self, suspect: Suspect, tried: Tried) -> None:
         if suspect.is_counted:
             self.progress.statuses -= Counter(fail=1)
             self._count(suspect.case, tried)
-
-    def _conclude(self, suspect: Suspect, finding: Finding | None) -> None:
-        _, shrinker = self._in_hand.pop(suspect.kind)
-        for case, tried in shrinker.other_failures:
-            self._waiting.append(Suspect(case, tried, suspect.number, self._elapsed))
-        if finding is None:
-            return
-        shrunk = replace(suspect, case=finding.case, tried=finding.tried)
-        if self._is_explained(replace(shrunk, needs_short_start=finding.needs_short_start)):
-            return
-        self._list(finding)
-
-    def _list(self, finding: Finding) -> None:
-        findings, settings = self.progress.findings, self._space.settings
-        for index, earlier in enumerate(findings):
-            if joined := earlier.joined_by(finding, settings):
-                findings[index] = joined
-                findings[:] = [f for f in findings if f is joined or not joined.covers(f, settings)]
-                return
-        findings.append(finding)

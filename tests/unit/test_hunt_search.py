@@ -16,7 +16,7 @@ from harness.recipes.resolve import resolve_variant
 from harness.recipes.settings import settings_for
 from harness.recipes.workload import context_needed, is_coherent, longest_prompt
 from harness.reference.quant_types import MIXED_TYPES
-from harness.run.bench import was_too_slow
+from harness.run.bench import LaunchBench, was_too_slow
 from harness.search.case import Tried, parse_case
 from harness.search.finding import cause_of, places_in
 from harness.search.guide import LAG
@@ -49,7 +49,7 @@ class Bench:
     def __init__(self, verdict=lambda case: None):
         self.verdict, self.cases, self.alone = verdict, [], []
 
-    def try_case(self, case, *, alone=False, judged=True):
+    def try_case(self, case, *, alone=False, judged=True, ahead=False):
         (self.alone if alone else self.cases).append(case)
         tried = self.verdict(case) or PASS
         is_seen = tried.status != "pass" and not tried.is_wrong_answer
@@ -268,7 +268,7 @@ def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, m
     reruns_began, late_was_shrunk = threading.Event(), threading.Event()
 
     class SlowBench(Bench):
-        def try_case(self, case, *, alone=False, judged=True):
+        def try_case(self, case, *, alone=False, judged=True, ahead=False):
             if alone:
                 reruns_began.set()
                 late_was_shrunk.wait(10)
@@ -292,7 +292,7 @@ def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, m
 
 def test_a_failure_that_needs_the_hunts_few_threads_names_them(space):
     class OneThreadBench(Bench):
-        def try_case(self, case, *, alone=False, judged=True):
+        def try_case(self, case, *, alone=False, judged=True, ahead=False):
             threads = case.settings.get("threads", "2" if alone else "1")
             return wrong_numbers() if threads == "1" and case.model.outliers else PASS
 
@@ -306,6 +306,25 @@ def test_a_deadline_that_passed_only_on_a_shared_machine_is_no_finding(space):
     once = iter([crash("it did not finish", "hang")])
     progress = search(space, Bench(lambda case: next(once, None)), only="llama; 50>8")
     assert (progress.findings, progress.statuses) == ([], {"pass": 1})
+
+
+@pytest.mark.parametrize(
+    ("needs_seconds", "deadlines", "status"),
+    [(5, [15, 15], "pass"), (40, [15, 60, 15, 60], "pass"), (100, [15, 60, 15], "fail")],
+)
+def test_a_late_engine_gets_more_time_beside_the_others_until_it_is_known_to_hang(
+    space, monkeypatch, needs_seconds, deadlines, status
+):
+    def run(self, case, judged, turn):
+        turns.append(turn)
+        return PASS if turn.patience >= needs_seconds else crash("it did not finish", "hang")
+
+    monkeypatch.setattr(LaunchBench, "_try_once", run)
+    bench, turns = LaunchBench(None, space.settings, None, None, engines=4, patience=15), []
+    case = parse_case("llama; 50>8", space.settings)
+    assert [bench.try_case(case).status for _ in range(2)] == [status] * 2
+    assert [turn.patience for turn in turns] == deadlines
+    assert not any(turn.alone for turn in turns)
 
 
 def test_a_refusal_that_a_crash_cut_from_the_log_is_no_finding(space):

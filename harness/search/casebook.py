@@ -1,0 +1,73 @@
+"""A hunt's findings, and which failures they already account for."""
+
+from dataclasses import dataclass, replace
+
+from harness.recipes.settings import Settings
+from harness.search.case import Case, Tried
+from harness.search.finding import Finding
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A failure that may be a new bug."""
+
+    case: Case
+    tried: Tried
+    number: int
+    seconds: float
+    is_counted: bool = False  # it is a drawn case, and no try of the shrinker's
+    needs_short_start: bool = False  # known once it is shrunk
+
+    @property
+    def kind(self) -> object:
+        """Wrong numbers all look alike, so those of unlike models are looked into side by side."""
+        return self.tried.cause, self.case.traits if self.tried.is_wrong_answer else None
+
+    def as_finding(self) -> Finding:
+        return Finding(
+            self.case,
+            self.tried,
+            control=None,
+            first_case=self.number,
+            first_seconds=self.seconds,
+            is_shrunk=False,
+            needs_short_start=self.needs_short_start,
+        )
+
+
+@dataclass(frozen=True)
+class Casebook:
+    findings: list[Finding]
+    settings: Settings
+
+    def met_by(self, case: Case) -> list[Finding]:
+        """Return the findings that a case would run into."""
+        return [finding for finding in self.findings if finding.explains(case, self.settings)]
+
+    def explains(self, suspect: Suspect) -> bool:
+        tried = suspect.tried
+        if not tried.is_wrong_answer:
+            return any(
+                finding.tried.cause == tried.cause or tried.is_cut_short_of(finding.tried)
+                for finding in self.findings
+            )
+        return any(
+            finding.tried.is_wrong_answer
+            and (suspect.needs_short_start or not finding.needs_short_start)
+            for finding in self.met_by(suspect.case)
+        )
+
+    def add(self, finding: Finding) -> None:
+        findings, settings = self.findings, self.settings
+        for index, earlier in enumerate(findings):
+            if joined := earlier.joined_by(finding, settings):
+                findings[index] = joined
+                findings[:] = [f for f in findings if f is joined or not joined.covers(f, settings)]
+                return
+        findings.append(finding)
+
+    def revise(self, before: Finding, after: Finding) -> None:
+        """Others may have joined it meanwhile, or taken its place."""
+        for index, finding in enumerate(self.findings):
+            if finding.case is before.case:
+                self.findings[index] = replace(after, also=finding.also)

@@ -1,0 +1,72 @@
+"""From a failure to a finding: see that it is the engine's own, shrink it, and run it again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from harness.search.case import Tried
+from harness.search.casebook import Casebook, Suspect
+from harness.search.finding import Finding
+from harness.search.shrinking import Shrinker
+from harness.search.space import Space
+
+_RERUNS = 2
+
+
+@dataclass
+class Investigation:
+    suspect: Suspect
+    shrinker: Shrinker
+    hung_alone: bool = False
+    # If it failed in that way only among other engines, what it did alone is its outcome.
+    other_outcome: Tried | None = None
+    finding: Finding | None = None  # stays None if an earlier one explains it
+
+    @property
+    def so_far(self) -> Suspect:
+        needs_it = self.finding is not None and self.finding.needs_short_start
+        case, tried = self.shrinker.case, self.shrinker.tried
+        return replace(self.suspect, case=case, tried=tried, needs_short_start=needs_it)
+
+    def run(self, casebook: Casebook) -> None:
+        self.other_outcome = self._other_outcome_alone()
+        if self.other_outcome:
+            return
+        shrinker = self.shrinker
+        shrinker.shrink()
+        shrunk = replace(self.so_far, needs_short_start=shrinker.needs_short_start())
+        if shrunk.needs_short_start:
+            shrinker.try_the_rest(self.suspect.case)
+        if not casebook.explains(shrunk):
+            self.finding = replace(shrunk.as_finding(), control=shrinker.control(), is_shrunk=True)
+            shrinker.try_other_types()
+
+    def _other_outcome_alone(self) -> Tried | None:
+        case, tried = self.suspect.case, self.suspect.tried
+        # A deadline may pass only because the machine is shared, and each try of a hang is slow.
+        if tried.failure_class == "hang":
+            alone = self.shrinker.try_case(case, alone=True)
+            self.hung_alone = alone.cause == tried.cause
+            return None if self.hung_alone else alone
+        # An engine may crash as it leaves after a refusal. On a busy machine, it can then be gone
+        # before its log has the refusal.
+        if tried.is_silent_crash_at_start:
+            alone = self.shrinker.try_case(case, alone=True)
+            return alone if alone.status in ("refused", "unsupported", "too-large") else None
+        return None
+
+
+def with_reruns(finding: Finding, try_case: Callable[..., Tried], space: Space) -> Finding:
+    """Alone, an engine has every core. A failure that needs fewer threads must say so."""
+
+    def run_alone(finding: Finding) -> Finding:
+        for _ in range(_RERUNS):
+            finding = finding.with_rerun(try_case(finding.case, alone=True))
+        return finding
+
+    as_it_is = run_alone(finding)
+    limited = space.with_its_threads(finding.case)
+    if as_it_is.recurrences or limited.settings == finding.case.settings:
+        return as_it_is
+    control = finding.control and space.with_its_threads(finding.control)
+    with_threads = run_alone(replace(finding, case=limited, control=control))
+    return with_threads if with_threads.recurrences else as_it_is
