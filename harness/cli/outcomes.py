@@ -110,6 +110,7 @@ def show_finding(finding: "FindingRecord", before_command: str = "") -> None:
         "recurs": finding.recurs,
         **({"also wrong": " | ".join(finding.also)} if finding.also else {}),
         "passes": finding.control or "no passing case near it is known",
+        **({"workaround": finding.workaround} if finding.workaround else {}),
     }
     for name, fact in facts.items():
         show_prose(f"{name}: {fact}", "  ")

@@ -21,6 +21,7 @@ from harness.recipes.variant import Variant
 Chosen = Mapping[str, str]
 
 _EXACT_CACHE_TYPES = ("f32", "f16")
+_COMMON = 0.3  # a recipe draws the settings that matter most in at least this share of cases
 _FLAG = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*")
 
 
@@ -37,6 +38,11 @@ class Offered:
     def is_size(self) -> bool:
         """Whether it also takes every number between its values."""
         return self.spec.sizes is not None
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether it governs a small part of the engine, and so seldom matters."""
+        return not self.spec.tokens and self.spec.share < _COMMON
 
     def spelling_of(self, value: str) -> Spelling | None:
         if not self.spec.takes(value):

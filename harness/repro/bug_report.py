@@ -26,7 +26,7 @@ def title_of(finding: Finding, cell: Cell, scrubber: Scrubber) -> str:
     if not finding.tried.is_wrong_answer:
         symptom = scrubber.text(finding.tried.evidence)[:_LONGEST_SYMPTOM]
     title = f"{symptom}, for {_model_name(finding.case)}"
-    if settings := _settings_of(cell):
+    if settings := settings_of(cell):
         title += f" with {settings}"
     return _printable(scrubber.text(title))
 
@@ -39,7 +39,7 @@ def _model_name(case: Case) -> str:
     return case.with_model(context=None).model.portable.typed
 
 
-def _settings_of(cell: Cell) -> str:
+def settings_of(cell: Cell) -> str:
     variant = cell.variant
     declared = variant.recipe.spec.options
     options = [
@@ -57,11 +57,14 @@ class BugReport:
     script: CurlScript
     control: Cell | None
     scrubber: Scrubber
+    workaround: str = ""  # all the settings, as the engine spells them
 
     def markdown(self) -> str:
         title = title_of(self.finding, self._cell, self.scrubber)
         blocks = [f"# {text(title)}", self._where(), "## To reproduce", *self._steps()]
         blocks += ["## What happens", *self._symptom(), "## What works", self._what_works()]
+        if self.workaround and self.finding.case.settings:  # or else it is the control
+            blocks.append(f"It also passes when the settings are {code(self.workaround)}.")
         return "\n\n".join(blocks) + "\n"
 
     def script_file(self) -> str:
@@ -141,7 +144,7 @@ class BugReport:
         if _model_name(control) != _model_name(case):
             changes.append(f"the model is {code(_model_name(control))}")
         if control.settings != case.settings:
-            settings = self.scrubber.text(_settings_of(self.control))
+            settings = self.scrubber.text(settings_of(self.control))
             changes.append(f"the settings are {code(settings) or 'the defaults'}")
         if control.workload != case.workload:
             sizes = [str(ask.prompt) for step in control.workload for ask in step]

@@ -17,7 +17,7 @@ from harness.matrix.making import given_axes
 from harness.recipes.axes import is_sif
 from harness.recipes.catalog import Catalog
 from harness.recipes.variant import Variant
-from harness.repro.bug_report import SCRIPT_FILE, BugReport, title_of
+from harness.repro.bug_report import SCRIPT_FILE, BugReport, settings_of, title_of
 from harness.repro.catalog import REPRO_FILE
 from harness.repro.curl_script import CurlScript
 from harness.repro.schema import Case as Side
@@ -65,7 +65,7 @@ class FindingWriter:
             )
             script = CurlScript(launch, started, finding.tried.sent, own_folders, is_crash)
             control = self._cell_of(finding.control) if finding.control else None
-            report = BugReport(finding, script, control, self.scrubber)
+            report = BugReport(finding, script, control, self.scrubber, self._workaround(finding))
             write_atomically(folder / "report.md", report.markdown())
             write_atomically(folder / SCRIPT_FILE, report.script_file())
             (folder / SCRIPT_FILE).chmod(0o755)
@@ -91,6 +91,11 @@ class FindingWriter:
     def _cell_of(self, case: Case) -> Cell:
         cell = self.bench.cell_of(case)
         return replace(cell, variant=cell.variant.with_secrets_replaced(self.stand_ins))
+
+    def _workaround(self, finding: Finding) -> str:
+        """Return the engine's settings with which the case passes."""
+        case = finding.worked_around
+        return self.scrubber.text(settings_of(self._cell_of(case))) if case else ""
 
     def _repro(self, finding: Finding, folder: Path) -> dict[str, object]:
         cases = {"trigger": finding.case}

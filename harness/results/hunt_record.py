@@ -41,7 +41,8 @@ class FindingRecord(Record):
     summary: str
     evidence: str
     control: str | None = None  # the nearest case that passes
-    also: list[str] = []  # cases that are wrong in a like way, with another type, size or value
+    workaround: str | None = None  # as NAME=VALUE, a switch with which the case passes
+    also: list[str] = []  # cases that are wrong in a like way, or have the same workaround
     shrunk: bool = True
     reruns: int = 0  # alone on its device
     recurrences: int = 0

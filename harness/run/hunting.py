@@ -108,6 +108,7 @@ class Hunted:
             summary=scrubber.text(tried.summary),
             evidence=scrubber.text(tried.evidence),
             control=finding.control and scrubber.text(str(finding.control)),
+            workaround="=".join(finding.workaround) if finding.workaround else None,
             also=[scrubber.text(str(each.case)) for each in finding.also],
             shrunk=finding.is_shrunk,
             reruns=finding.reruns,

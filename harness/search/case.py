@@ -72,6 +72,9 @@ class Case:
             FAMILIES[model.reference].shaped(model.shape)
         return replace(self, model=model)
 
+    def with_settings(self, more: Mapping[str, str]) -> "Case":
+        return replace(self, settings={**self.settings, **more})
+
     def in_least_context(self) -> "Case":
         """The model's usual context if the workload fits that, or else the next multiple of 256."""
         needed = context_needed(self.workload)

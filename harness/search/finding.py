@@ -26,8 +26,9 @@ class Finding:
     recurrences: int = 0
     is_shrunk: bool = True
     needs_short_start: bool = False  # the same request passes with a longer prompt
-    # Wrong numbers that need the same kinds of thing, but another type, size or value. Whether
-    # they have the same cause cannot be told, so they are listed here.
+    workaround: tuple[str, str] | None = None  # a setting and its value, with which it passes
+    # Wrong numbers that need the same kinds of thing, but another type, size or value, or that have
+    # the same workaround. Whether they have the same cause cannot be told, so they are listed here.
     also: tuple["Finding", ...] = ()
 
     @property
@@ -36,18 +37,26 @@ class Finding:
         cause = self.tried.cause
         if self.tried.is_wrong_answer:
             cause += f" {sorted(self.case.traits)} {sorted(self.case.settings)}"
-            needs = {
-                "edits": _edits(self.case),
-                "requests at once": _at_once(self.case) > 1,
-                "a short start": self.needs_short_start,
-            }
-            cause += "".join(f" {need}" for need, is_needed in needs.items() if is_needed)
+            cause += "".join(f" {need}" for need in self._needs_of_requests)
         model = self.case.model.reference or "twin"
         return slug(f"{self.tried.failure_class}-{model}-{digest(cause, length=6)}")
 
     @property
+    def _needs_of_requests(self) -> list[str]:
+        needs = {
+            "edits": _edits(self.case),
+            "requests at once": _at_once(self.case) > 1,
+            "a short start": self.needs_short_start,
+        }
+        return [need for need, is_needed in needs.items() if is_needed]
+
+    @property
     def recurs(self) -> str:
         return f"{self.recurrences} of {self.reruns} runs alone"
+
+    @property
+    def worked_around(self) -> Case | None:
+        return self.case.with_settings(dict([self.workaround])) if self.workaround else None
 
     def with_rerun(self, tried: Tried) -> "Finding":
         recurrences = self.recurrences + tried.looks_like(self.tried)
@@ -68,7 +77,7 @@ class Finding:
         if later._stands_for(self, settings):
             rest = (each for each in self.also if not later._stands_for(each, settings))
             return replace(first, also=tuple(rest))
-        if self.id == later.id:
+        if self.id == later.id or self._has_narrow_workaround_of(later, settings):
             return replace(self, also=(*self.also, later))
         return None
 
@@ -76,6 +85,12 @@ class Finding:
         """Whether the other is a narrower way into the same wrong numbers."""
         both_wrong = self.tried.is_wrong_answer and other.tried.is_wrong_answer
         return both_wrong and all(self._stands_for(f, settings) for f in (other, *other.also))
+
+    def _has_narrow_workaround_of(self, other: "Finding", settings: Settings) -> bool:
+        """A large part of the engine, such as flash attention, has room for many bugs."""
+        if self.workaround is None or self.workaround != other.workaround:
+            return False
+        return settings.offered[self.workaround[0]].is_minor
 
     def _stands_for(self, other: "Finding", settings: Settings) -> bool:
         # Most failures shrink to a short prompt, though they do not need one.

@@ -37,8 +37,15 @@ class Investigation:
         if shrunk.needs_short_start:
             shrinker.try_the_rest(self.suspect.case)
         if not casebook.explains(shrunk):
-            self.finding = replace(shrunk.as_finding(), control=shrinker.control(), is_shrunk=True)
+            self.finding = self._finding(shrunk)
             shrinker.try_other_types()
+
+    def _finding(self, shrunk: Suspect) -> Finding:
+        workaround = self.shrinker.workaround()
+        finding = replace(shrunk.as_finding(), workaround=workaround, is_shrunk=True)
+        if finding.worked_around and not finding.case.settings:  # nothing else comes as near
+            return replace(finding, control=finding.worked_around)
+        return replace(finding, control=self.shrinker.control())
 
     def _other_outcome_alone(self) -> Tried | None:
         case, tried = self.suspect.case, self.suspect.tried

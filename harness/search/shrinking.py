@@ -14,7 +14,7 @@ from harness.search.case import Case, Tried
 # Wrong numbers fade as a case shrinks. One that barely fails would not fail every time.
 _CLEAR_EXCESS = 2.0
 _SHORT_REPLY, _TINY_PROMPT, _SLOW_PROMPT = 16, 16, 4096
-_COMMON = 0.3  # a recipe draws the settings that matter most in at least this share of cases
+_SWITCHED_OFF = ("off", "0")
 _SIZES_THAT_PICK_CODE = ("state_groups", "kv_heads", "experts_used")
 
 
@@ -49,6 +49,33 @@ class Shrinker:
             if self._is_valid(neighbour) and self._outcome(neighbour).status == "pass":
                 return neighbour
         return self._passed[-1] if self._passed else None
+
+    def workaround(self) -> tuple[str, str] | None:
+        """Return a setting that switches off the part of the engine that makes the numbers wrong.
+
+        A crash names its place in the source. Wrong numbers have only this to tell their cause.
+        """
+        if not self.tried.is_wrong_answer:
+            return None
+        switches = [
+            (name, value)
+            for name, setting in self.settings.offered.items()
+            for value in _SWITCHED_OFF
+            if value in setting.values
+            and name not in self.case.settings
+            and not setting.spec.on_cpu  # which would avoid any bug of a GPU's
+            and self._is_valid(self.case.with_settings({name: value}))
+        ]
+
+        def first_that_helps(among: list[tuple[str, str]]) -> tuple[str, str] | None:
+            if not among or self._outcome(self.case.with_settings(dict(among))).status != "pass":
+                return None
+            if len(among) == 1:
+                return among[0]
+            middle = len(among) // 2
+            return first_that_helps(among[:middle]) or first_that_helps(among[middle:])
+
+        return first_that_helps(switches)
 
     def try_other_types(self) -> None:
         """Floats and quantised types take different kernels, which often share a mistake. One that
@@ -156,8 +183,7 @@ class Shrinker:
         """A long prompt makes every try slow, so one try drops all that seldom matters."""
         if longest_prompt(self.case.workload) < _SLOW_PROMPT:
             return
-        specs = {name: self.settings.offered[name].spec for name in self.case.settings}
-        rare = [name for name, spec in specs.items() if not spec.tokens and spec.share < _COMMON]
+        rare = [name for name in self.case.settings if self.settings.offered[name].is_minor]
         self._take(_without_settings(self.case, rare))
 
     def _drop_requests(self) -> None:

@@ -204,6 +204,31 @@ def test_wrong_numbers_of_two_types_are_one_finding_that_names_both(space, seed)
         assert finding.explains(parse_case(typed, space.settings), space.settings)
 
 
+@pytest.mark.parametrize(
+    ("switch", "value", "findings"), [("checkpoints", "0", 1), ("flash_attention", "off", 2)]
+)
+def test_wrong_numbers_in_unlike_models_are_one_finding_if_a_minor_switch_mends_both(
+    space, switch, value, findings
+):
+    def bug(case):
+        is_hit = case.traits & {"window", "state"} and case.settings.get(switch) != value
+        return wrong_numbers() if is_hit else None
+
+    found = search(space, Bench(bug), 40).findings
+    assert len(found) == findings
+    models = {each.case.model.reference for finding in found for each in (finding, *finding.also)}
+    assert models == {"gemma3", "mamba2"}
+    for finding in found:
+        assert finding.workaround == (switch, value)
+        assert str(finding.control) == str(finding.case.with_settings({switch: value}))
+
+
+def test_wrong_numbers_that_no_switch_mends_have_no_workaround(space):
+    bench = Bench(lambda case: wrong_numbers() if case.model.outliers else None)
+    [finding] = search(space, bench, only="llama,outliers; 50>8").findings
+    assert finding.workaround is None and not finding.control.model.outliers
+
+
 def test_wrong_numbers_that_need_different_things_have_different_ids(space):
     faults = {
         "llama; 50>8": lambda case: True,
