@@ -12,7 +12,7 @@ from harness.reference.quant_types import FLOAT_TYPES
 from harness.search.case import Case, Tried
 
 # Wrong numbers fade as a case shrinks. One that barely fails would not fail every time.
-_CLEAR_EXCESS = 2.0
+_CLEAR_EXCESS, _FAINT_EXCESS = 2.0, 1.2
 _SHORT_REPLY, _TINY_PROMPT, _SLOW_PROMPT = 16, 16, 4096
 _SWITCHED_OFF = ("off", "0")
 _SIZES_THAT_PICK_CODE = ("state_groups", "kv_heads", "experts_used")
@@ -157,7 +157,7 @@ class Shrinker:
         if not self._is_valid(case):
             return False
         tried = self._outcome(case, judged=self.tried.excess > 0)  # a crash needs no judge
-        is_clear = not tried.excess or tried.excess >= min(_CLEAR_EXCESS, 0.8 * self.tried.excess)
+        is_clear = not tried.excess or tried.excess >= _least_after(self.tried.excess)
         is_alike = tried.cause == self.tried.cause or self.tried.is_cut_short_of(tried)
         if tried.status != "fail" or not is_alike or not is_clear:
             return False
@@ -272,6 +272,11 @@ class Shrinker:
             for name, value in self.case.settings.items()
         }
         return replace(self.case, workload=workload, settings=settings).in_least_context()
+
+
+def _least_after(excess: float) -> float:
+    """One step may fade wrong numbers by a fifth, but faint ones only by what chance does."""
+    return min(_CLEAR_EXCESS, max(0.8 * excess, min(_FAINT_EXCESS, 0.95 * excess)))
 
 
 def _without_settings(case: Case, names: list[str]) -> Case:

@@ -179,6 +179,15 @@ def test_wrong_numbers_are_not_shrunk_until_they_barely_show(space):
     assert 2 <= finding.tried.excess < 4
 
 
+def test_many_small_steps_do_not_fade_wrong_numbers_to_their_limit(space):
+    def fades(case):
+        excess = 1.9 * (longest_prompt(case.workload) / 1760) ** 0.29  # 18% less at each halving
+        return wrong_numbers(excess) if excess > 1 else None
+
+    [finding] = search(space, Bench(fades), only="llama; mmap=off; 1760>16").findings
+    assert 1.2 <= finding.tried.excess < 1.5 and not finding.case.settings
+
+
 def test_each_cause_is_reported_once_and_under_the_same_id_with_any_seed(space):
     def bugs(case):
         if case.settings.get("flash_attention") == "on" and "attention" in case.traits:
