@@ -1,6 +1,7 @@
 """Talk to a started engine, against deadlines that no engine outlasts and no pause uses up."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV
@@ -19,6 +20,7 @@ from harness.support import cancellation
 
 MAX_REPLY_BYTES = 16 << 20
 _LOOK_SECONDS = 1.0  # between looks at the log of an engine that keeps us waiting
+_PIDS_KEPT_SECONDS = 10.0  # finding them means a look at every process of the machine
 _GRACE_SECONDS = 2.0  # for it to exit or answer after a fatal line
 _CRASHES = {128 + number for number in (SIGSEGV, SIGABRT, SIGILL, SIGBUS, SIGFPE)}
 _PAUSED_SHARE = 0.25  # of the timeout
@@ -51,6 +53,8 @@ class EngineClient:
         self.process, self.timeout, self._fatal_log = process, timeout, fatal_log
         self._last_status: int | None = None
         self._survived: set[str] = set()
+        self._pids: set[int] = set()
+        self._pids_good_until = 0.0
 
     @contextmanager
     def _request(self, method: str, path: str, **sent: Any) -> Iterator[requests.Response]:
@@ -121,7 +125,10 @@ class EngineClient:
 
     def _is_suspended(self) -> bool:
         with suppress(HarnessError):
-            return any_is_stopped(self.process.pids())
+            if time.monotonic() > self._pids_good_until:
+                self._pids = self.process.pids()
+                self._pids_good_until = time.monotonic() + _PIDS_KEPT_SECONDS
+            return any_is_stopped(self._pids)
         return False
 
     @contextmanager

@@ -179,8 +179,8 @@ def _kill(popen: "subprocess.Popen[bytes]", mark: str) -> None:
         for process in descendants:
             with suppress(psutil.Error):
                 process.kill()
+    popen.wait()  # first, or it would be found again and again while it frees its memory
     kill_marked(mark)
-    popen.wait()
 
 
 def run_logged(

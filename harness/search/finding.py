@@ -66,6 +66,21 @@ class Finding:
         """Whether a case has all that this one, or one of `also`, needed to fail."""
         return any(each._has_its_needs(other, settings) for each in (self, *self.also))
 
+    def mend(self, other: Case, settings: Settings) -> Case | None:
+        """Change a case's settings as this one's control does. Return None unless these are wrong
+        numbers, and the case needs the same kinds of thing, in whatever type and sizes."""
+        own, control = self.case, self.control
+        if not (self.tried.is_wrong_answer and control and control.settings != own.settings):
+            return None
+        in_its_model = replace(self, case=replace(own, model=other.model))
+        is_alike = (
+            own.traits == other.traits
+            and replace(self, case=other)._needs_of_requests == self._needs_of_requests
+            and in_its_model._has_its_needs(other, settings)
+        )
+        kept = {name: value for name, value in other.settings.items() if name not in own.settings}
+        return replace(other, settings={**kept, **control.settings}) if is_alike else None
+
     def joined_by(self, later: "Finding", settings: Settings) -> "Finding | None":
         """Return one finding that stands for both, or None if they are of different bugs."""
         first = replace(later, first_case=self.first_case, first_seconds=self.first_seconds)

@@ -277,13 +277,19 @@ class Search:
         self._waiting = [each for each in self._waiting if not self._casebook.explains(each)]
         if self._is_out_of_time:
             return
-        # While there are cases to draw, shrinking takes no more than half of the machine.
-        room = max(1, self._jobs // 2) if self._may_draw else self._jobs
         # A crash in new words is surely another bug. Wrong numbers are often one that is in hand.
         for suspect in sorted(self._waiting, key=lambda each: each.tried.is_wrong_answer):
-            if suspect.kind not in self._in_hand and len(self._in_hand) < room:
+            if suspect.kind not in self._in_hand and self._has_room_for(suspect):
                 self._waiting.remove(suspect)
                 self._investigate(suspect)
+
+    def _has_room_for(self, suspect: Suspect) -> bool:
+        """While there are cases to draw, shrinking takes no more than half of the machine."""
+        room = max(1, self._jobs // 2) if self._may_draw else self._jobs
+        if len(self._in_hand) >= room:
+            return False
+        wrong_answers = sum(each.suspect.tried.is_wrong_answer for each in self._in_hand.values())
+        return not suspect.tried.is_wrong_answer or wrong_answers < max(2, room // 3)
 
     def _investigate(self, suspect: Suspect) -> None:
         settings, models = self._space.settings, self._space.models

@@ -1,7 +1,7 @@
 """From a failure to a finding: see that it is the engine's own, shrink it, and run it again."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from harness.search.case import Tried
 from harness.search.casebook import Casebook, Suspect
@@ -20,6 +20,7 @@ class Investigation:
     # If it failed in that way only among other engines, what it did alone is its outcome.
     other_outcome: Tried | None = None
     finding: Finding | None = None  # stays None if an earlier one explains it
+    _unlike: set[str] = field(default_factory=set)  # the findings whose mend did not mend it
 
     @property
     def so_far(self) -> Suspect:
@@ -32,13 +33,29 @@ class Investigation:
         if self.other_outcome:
             return
         shrinker = self.shrinker
-        shrinker.shrink()
+        if not shrinker.shrink(lambda: self._is_known(casebook)):
+            return
         shrunk = replace(self.so_far, needs_short_start=shrinker.needs_short_start())
         if shrunk.needs_short_start:
             shrinker.try_the_rest(self.suspect.case)
         if not casebook.explains(shrunk):
             self.finding = self._finding(shrunk)
             shrinker.try_other_types()
+
+    def _is_known(self, casebook: Casebook) -> bool:
+        """One bug shows in many types and sizes. To shrink each would take dozens of tries, where
+        one tells whether it passes with the settings that mend an earlier finding."""
+        if casebook.explains(self.so_far):
+            return True
+        if not self.shrinker.tried.is_wrong_answer:
+            return False
+        for finding in list(casebook.findings):
+            mended = finding.mend(self.shrinker.case, casebook.settings)
+            if mended and finding.id not in self._unlike and self.shrinker.is_valid(mended):
+                if self.shrinker.passes(mended):
+                    return True
+                self._unlike.add(finding.id)
+        return False
 
     def _finding(self, shrunk: Suspect) -> Finding:
         workaround = self.shrinker.workaround()

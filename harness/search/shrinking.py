@@ -30,24 +30,31 @@ class Shrinker:
     _outcomes: dict[str, Tried] = field(default_factory=dict)
     _passed: list[Case] = field(default_factory=list)
 
-    def shrink(self) -> None:
-        """Afterwards `case` is the smallest that still fails, and `tried` how it failed."""
-        self._drop_requests()
-        self._drop_rare_settings()
-        self._drop(lambda case: sorted(case.settings), _without_settings)
-        # Sizes come before the model, because a long prompt makes every later try slow.
-        self._lower_sizes()
-        model = self.case.model.typed
-        self._simplify_model()
-        if self.case.model.typed != model:
-            self._lower_sizes()
-        self._drop(lambda case: sorted(case.settings), _without_settings)
+    def shrink(self, is_known: Callable[[], bool]) -> bool:
+        """Afterwards `case` is the smallest that still fails, and `tried` how it failed.
+
+        Return False if it stopped on the way, because the failure turned out to be known.
+        """
+        for stage in (
+            self._drop_requests,
+            self._make_tries_quicker,
+            self._drop_settings,
+            self._lower_sizes,  # before the model, because a long prompt makes every try slow
+            self._simplify_model_and_its_sizes,
+            self._drop_settings,
+        ):
+            if is_known():
+                return False
+            stage()
+        return True
+
+    def passes(self, case: Case) -> bool:
+        return self.is_valid(case) and self._outcome(case).status == "pass"
 
     def control(self) -> Case | None:
         """Return a passing case that differs in as little as possible."""
-        for neighbour in self._neighbours():
-            if self._is_valid(neighbour) and self._outcome(neighbour).status == "pass":
-                return neighbour
+        if nearest := next(filter(self.passes, self._neighbours()), None):
+            return nearest
         return self._passed[-1] if self._passed else None
 
     def workaround(self) -> tuple[str, str] | None:
@@ -64,7 +71,7 @@ class Shrinker:
             if value in setting.values
             and name not in self.case.settings
             and not setting.spec.on_cpu  # which would avoid any bug of a GPU's
-            and self._is_valid(self.case.with_settings({name: value}))
+            and self.is_valid(self.case.with_settings({name: value}))
         ]
 
         def first_that_helps(among: list[tuple[str, str]]) -> tuple[str, str] | None:
@@ -130,7 +137,7 @@ class Shrinker:
         yield replace(case, model=plainest).in_least_context()
         yield Case(plainest, _alone(Ask(2, _SHORT_REPLY)))
 
-    def _is_valid(self, case: Case) -> bool:
+    def is_valid(self, case: Case) -> bool:
         return (
             is_coherent(case.workload)
             and context_needed(case.workload) <= case.context
@@ -154,7 +161,7 @@ class Shrinker:
 
     def _take(self, case: Case) -> bool:
         """Go on with this case if it fails as the last one did."""
-        if not self._is_valid(case):
+        if not self.is_valid(case):
             return False
         tried = self._outcome(case, judged=self.tried.excess > 0)  # a crash needs no judge
         is_clear = not tried.excess or tried.excess >= _least_after(self.tried.excess)
@@ -179,12 +186,17 @@ class Shrinker:
 
         drop(parts_of(self.case))
 
-    def _drop_rare_settings(self) -> None:
+    def _drop_settings(self) -> None:
+        self._drop(lambda case: sorted(case.settings), _without_settings)
+
+    def _make_tries_quicker(self) -> None:
         """A long prompt makes every try slow, so one try drops all that seldom matters."""
         if longest_prompt(self.case.workload) < _SLOW_PROMPT:
             return
         rare = [name for name in self.case.settings if self.settings.offered[name].is_minor]
         self._take(_without_settings(self.case, rare))
+        if self.tried.excess:  # the judge is far slower than a GPU
+            self._lower_sizes()
 
     def _drop_requests(self) -> None:
         workload, failed = self.case.workload, self.tried.failed_step
@@ -216,6 +228,12 @@ class Shrinker:
                 if not self._take(replace(self.case, workload=fewer)):
                     start += run
             run //= 2
+
+    def _simplify_model_and_its_sizes(self) -> None:
+        before = self.case.model.typed
+        self._simplify_model()
+        if self.case.model.typed != before:
+            self._lower_sizes()
 
     def _simplify_model(self) -> None:
         self._take(self.case.with_model(outliers=False))

@@ -232,6 +232,46 @@ def test_wrong_numbers_in_unlike_models_are_one_finding_if_a_minor_switch_mends_
         assert str(finding.control) == str(finding.case.with_settings({switch: value}))
 
 
+def test_a_known_bug_in_another_type_is_told_by_its_control_and_not_shrunk_again(space):
+    def bug(case):
+        is_hit = case.settings.get("flash_attention") == "on" and case.model.quant in types
+        return wrong_numbers() if is_hit and case.traits == {"attention"} else None
+
+    types = ["Q4_K", "Q5_K", "Q6_K", "Q2_K"]
+    progress = search(replace(space, types=types), Bench(bug), 120)
+    [finding] = progress.findings
+    assert finding.case.settings == {"flash_attention": "on"} and not finding.also
+    assert progress.statuses["fail"] >= 4
+
+
+def test_wrong_numbers_that_an_earlier_findings_control_does_not_mend_are_shrunk(space):
+    def two_bugs(case):
+        by_flag = case.settings.get("flash_attention") == "on" and case.model.quant == "Q4_K"
+        return wrong_numbers() if by_flag or case.model.quant == "Q2_K" else None
+
+    found = search(replace(space, types=["Q4_K", "Q2_K"]), Bench(two_bugs), 120).findings
+    assert {(each.case.model.quant, *each.case.settings) for each in found} == {
+        ("Q4_K", "flash_attention"),
+        ("Q2_K",),
+    }
+
+
+def test_wrong_answers_leave_room_for_crashes_and_for_new_cases(space):
+    def slowly_wrong(case):
+        time.sleep(0.002)
+        return wrong_numbers()
+
+    in_hand = []
+    Search(
+        space,
+        Bench(slowly_wrong),
+        Hunt(12),
+        6,
+        lambda progress: in_hand.append(progress.shrinking),
+    ).run()
+    assert max(in_hand) == 2
+
+
 def test_wrong_numbers_that_no_switch_mends_have_no_workaround(space):
     bench = Bench(lambda case: wrong_numbers() if case.model.outliers else None)
     [finding] = search(space, bench, only="llama,outliers; 50>8").findings
