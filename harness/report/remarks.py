@@ -53,7 +53,7 @@ def _finding_remarks(entry: Entry, finding: FindingRecord) -> list[tuple[str, st
     what = f"{'Known finding' if rule else 'Finding'} {finding.id}: {finding.model}"
     how = f"with {finding.spelt_settings}, asked {finding.workload}"
     reason = f" {rule.reason.rstrip('.')}." if rule and rule.reason else ""
-    also = "".join(f" Also wrong: {case}." for case in finding.also)
+    also = "".join(f" Also wrong: {case}." for case in dict.fromkeys(finding.also))
     return [
         (f"{what} {how}. Recurs: {finding.recurs}.{also}{reason}", finding.evidence),
         ("To see it again, and get its repro:", finding.rerun),

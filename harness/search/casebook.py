@@ -40,6 +40,12 @@ class Casebook:
     findings: list[Finding]
     settings: Settings
 
+    @property
+    def wrong_answers(self) -> list[Finding]:
+        """Each by itself, whether it leads a finding or is listed in one."""
+        listed = (each for finding in self.findings for each in (finding, *finding.also))
+        return [replace(each, also=()) for each in listed if each.tried.is_wrong_answer]
+
     def met_by(self, case: Case) -> list[Finding]:
         """Return the findings that a case would run into."""
         return [finding for finding in self.findings if finding.explains(case, self.settings)]
@@ -52,9 +58,9 @@ class Casebook:
                 for finding in self.findings
             )
         return any(
-            finding.tried.is_wrong_answer
-            and (suspect.needs_short_start or not finding.needs_short_start)
-            for finding in self.met_by(suspect.case)
+            (suspect.needs_short_start or not each.needs_short_start)
+            and each.explains(suspect.case, self.settings)
+            for each in self.wrong_answers
         )
 
     def add(self, finding: Finding) -> None:

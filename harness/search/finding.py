@@ -59,7 +59,9 @@ class Finding:
         return self.case.with_settings(dict([self.workaround])) if self.workaround else None
 
     def with_rerun(self, tried: Tried) -> "Finding":
-        recurrences = self.recurrences + tried.looks_like(self.tried)
+        # Numbers that are wrong by chance make broken text in one run, and not in the next.
+        is_wrong_again = tried.is_wrong_answer and self.tried.is_wrong_answer
+        recurrences = self.recurrences + (is_wrong_again or tried.looks_like(self.tried))
         return replace(self, reruns=self.reruns + 1, recurrences=recurrences)
 
     def explains(self, other: Case, settings: Settings) -> bool:
@@ -67,10 +69,10 @@ class Finding:
         return any(each._has_its_needs(other, settings) for each in (self, *self.also))
 
     def mend(self, other: Case, settings: Settings) -> Case | None:
-        """Change a case's settings as this one's control does. Return None unless these are wrong
-        numbers, and the case needs the same kinds of thing, in whatever type and sizes."""
+        """Change a case's settings as this one's control does. Return None unless the case needs
+        the same kinds of thing, in whatever type and sizes."""
         own, control = self.case, self.control
-        if not (self.tried.is_wrong_answer and control and control.settings != own.settings):
+        if control is None or control.settings == own.settings:
             return None
         in_its_model = replace(self, case=replace(own, model=other.model))
         is_alike = (

@@ -49,7 +49,7 @@ class Investigation:
             return True
         if not self.shrinker.tried.is_wrong_answer:
             return False
-        for finding in list(casebook.findings):
+        for finding in casebook.wrong_answers:
             mended = finding.mend(self.shrinker.case, casebook.settings)
             if mended and finding.id not in self._unlike and self.shrinker.is_valid(mended):
                 if self.shrinker.passes(mended):

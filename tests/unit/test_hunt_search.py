@@ -18,7 +18,8 @@ from harness.recipes.workload import context_needed, is_coherent, longest_prompt
 from harness.reference.quant_types import MIXED_TYPES
 from harness.run.bench import LaunchBench, was_too_slow
 from harness.search.case import Tried, parse_case
-from harness.search.finding import cause_of, places_in
+from harness.search.casebook import Casebook, Suspect
+from harness.search.finding import Finding, cause_of, places_in
 from harness.search.guide import LAG
 from harness.search.hunter import Search
 from harness.search.space import Means, Space
@@ -254,6 +255,26 @@ def test_wrong_numbers_that_an_earlier_findings_control_does_not_mend_are_shrunk
         ("Q4_K", "flash_attention"),
         ("Q2_K",),
     }
+
+
+def test_a_case_that_is_listed_under_a_fault_of_tiny_first_prompts_is_listed_once(space):
+    short, listed = (parse_case(each, space.settings) for each in ("llama; 2>6", "mamba2; 9>6 9>6"))
+    also = Finding(listed, wrong_numbers(), None, 2, 0)
+    first = Finding(short, wrong_numbers(), None, 1, 0, needs_short_start=True, also=(also,))
+    casebook = Casebook([first], space.settings)
+    assert casebook.explains(Suspect(listed, wrong_numbers(), 3, 0))
+    assert not casebook.explains(Suspect(short, wrong_numbers(), 4, 0))
+
+
+def test_broken_text_has_recurred_if_the_numbers_are_wrong_again(space):
+    class ChanceBench(Bench):
+        def try_case(self, case, *, alone=False, judged=True, ahead=False):
+            if "mmap" not in case.settings:
+                return PASS
+            return wrong_numbers() if alone else crash("'#' came", "wrong-output")
+
+    found = search(replace(space, threads=1), ChanceBench(), only="llama; mmap=off; 50>8").findings
+    assert [(each.case.settings, each.recurrences) for each in found] == [({"mmap": "off"}, 2)]
 
 
 def test_wrong_answers_leave_room_for_crashes_and_for_new_cases(space):
