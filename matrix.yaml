@@ -216,6 +216,12 @@ expect:
      reason: "Quantised experts are wrong in large batches; see the repro fix-17089."}
   - {engine: llama.cpp, version: 9222, vulkan_path: int-dot, model: deepseek3-q4k, class: wrong-output,
      reason: "Its integer-dot shaders give broken text, where the other two paths are right."}
+  - {engine: llama.cpp, version: 9222, backend: vulkan, finding: wrong-output-qwen35-f48632,
+     reason: "A second request is wrong, unless GGML_VK_DISABLE_GRAPH_OPTIMIZE=1 keeps the graph in its order."}
+  - {engine: llama.cpp, version: 9222, backend: vulkan, finding: wrong-output-deepseek3-ba5e99,
+     reason: "A tiny first prompt reuses the warm-up's graph, with all experts; see the repro warmup-graph."}
+  - {engine: llama.cpp, version: 9222, backend: vulkan, finding: cache_type_k=iq4_nl,
+     reason: "With latent attention, `-ctk iq4_nl` gives broken text or a segmentation fault."}
   - {dockerfile: *debian, args: -sm tensor, model: gemma3-q8, class: native-crash,
      reason: "It splits the one KV head between the devices, and then asserts that a norm has whole rows."}
   - {dockerfile: *debian, finding: wrong-output-gemma3-461731,
