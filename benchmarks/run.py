@@ -15,6 +15,7 @@ from typing import TypeVar
 from unittest.mock import patch
 from zipfile import ZipFile
 
+from hunting import hunt
 from measure import HARNESS, Row, timed
 from noise import noise
 from soundness import CPU_ONLY_TYPES
@@ -169,6 +170,7 @@ def gpu(folder: Path) -> Iterator[Row]:
         others = [name for name in decodable_types() if name not in (*MIXED_TYPES, *CPU_ONLY_TYPES)]
         took = _reference_seconds(folder, build, ["mixed", "+".join(others)])
         yield Row("Every type and workload on a GPU", f"{took:.1f} s", "", "under 60 s", took < 60)
+        yield from hunt(folder, build)
         for row in noise(folder, build):
             yield replace(row, work=f"{row.work}, on a GPU")
 
@@ -329,7 +331,7 @@ def inspect(folder: Path) -> Iterator[Row]:
 
 
 def main(names: list[str]) -> None:
-    with_engines = (run, reference_cells, family, gpu, rebuild, noise)
+    with_engines = (run, reference_cells, family, gpu, rebuild, noise, hunt)
     benchmarks = {
         f.__name__: f for f in (plan, *with_engines, start, report, site, triage, inspect)
     }
