@@ -39,7 +39,7 @@ _MODELS_KEPT = 64
 _LARGE_PROMPT, _MEMORY_OF_A_LARGE_CASE = 12_000, 16 << 30  # of the host's, at the very most
 # A request within these is quick on any device, so one that misses its deadline has hung.
 _SHORT_PROMPT, _SHORT_REPLY = 512, 64
-_SECOND_PATIENCE = 4  # times the first
+_SECOND_PATIENCE, _SHRINKERS_PATIENCE = 4, 2  # times the first
 _KILLED = re.compile(r"the engine (?:was killed|died|.*SIG[A-Z]+)")
 _OUT_OF_MEMORY = re.compile(
     r"(?i)out of memory|failed to allocate|bad_alloc|cannot allocate memory"
@@ -145,11 +145,13 @@ class LaunchBench:
     ) -> Tried:
         """With `judged` off, only a crash or broken text shows, and a pass is called `known`.
         With `ahead`, it starts before the cases that are waiting."""
-        turn = _Turn(alone, ahead, None if alone else self._patience)
+        patience = None if alone else self._patience
+        # A shrinker takes a try that is given up for one that passed, and keeps what it dropped.
+        turn = _Turn(alone, ahead, patience and patience * (_SHRINKERS_PATIENCE if ahead else 1))
         tried = self._try_once(case, judged, turn)
-        if turn.patience and tried.failure_class == "hang" and tried.cause not in self._true_hangs:
+        if patience and tried.failure_class == "hang" and tried.cause not in self._true_hangs:
             # A driver may be compiling its shaders or PTX. To try it alone would stop all others.
-            patient = _Turn(alone=False, ahead=True, patience=_SECOND_PATIENCE * turn.patience)
+            patient = _Turn(alone=False, ahead=True, patience=_SECOND_PATIENCE * patience)
             tried = self._try_once(case, judged, patient)
             if tried.failure_class == "hang":
                 self._true_hangs.add(tried.cause)

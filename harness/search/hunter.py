@@ -274,6 +274,8 @@ class Search:
             raise HarnessError(f"{_MOST_ERRORS_IN_A_ROW} cases could not run: {tried.summary}")
 
     def _look_into_suspects(self) -> None:
+        for investigation in self._in_hand.values():
+            self._take_over(investigation.shrinker.other_crashes, investigation.suspect)
         self._waiting = [each for each in self._waiting if not self._casebook.explains(each)]
         if self._is_out_of_time:
             return
@@ -312,13 +314,17 @@ class Search:
             self._recount(suspect, alone)
             if alone.status == "fail":
                 self._waiting.append(replace(suspect, tried=alone))
-        for case, tried in investigation.shrinker.other_failures:
-            self._waiting.append(Suspect(case, tried, suspect.number, self._elapsed))
+        self._take_over(investigation.shrinker.other_wrong_answers, suspect)
         if investigation.finding and not self._casebook.explains(investigation.so_far):
             self._casebook.add(investigation.finding)
 
+    def _take_over(self, failures: list[tuple[Case, Tried]], met_beside: Suspect) -> None:
+        while failures:  # a shrinker may still be adding to them
+            self._waiting.append(Suspect(*failures.pop(0), met_beside.number, self._elapsed))
+
     def _put_down(self, investigation: Investigation) -> None:
         del self._in_hand[investigation.suspect.kind]
+        self._take_over(investigation.shrinker.other_crashes, investigation.suspect)
         if investigation.hung_alone:
             self._hangs.add(investigation.suspect.tried.cause)
 

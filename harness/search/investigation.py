@@ -39,8 +39,8 @@ class Investigation:
         if shrunk.needs_short_start:
             shrinker.try_the_rest(self.suspect.case)
         if not casebook.explains(shrunk):
-            self.finding = self._finding(shrunk)
             shrinker.try_other_types()
+            self.finding = self._finding(shrunk)
 
     def _is_known(self, casebook: Casebook) -> bool:
         """One bug shows in many types and sizes. To shrink each would take dozens of tries, where

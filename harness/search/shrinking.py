@@ -1,8 +1,9 @@
 """Take a failing case towards the defaults for as long as it fails in the same way."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from harness.errors import InputError
 from harness.models.spec import ModelSpec
@@ -10,10 +11,13 @@ from harness.recipes.settings import Settings
 from harness.recipes.workload import Ask, Workload, context_needed, is_coherent, longest_prompt
 from harness.reference.quant_types import FLOAT_TYPES
 from harness.search.case import Case, Tried
+from harness.search.smaller import asked_alone, halved, joined, without_settings, without_sizes
+from harness.support import cancellation
 
 # Wrong numbers fade as a case shrinks. One that barely fails would not fail every time.
 _CLEAR_EXCESS, _FAINT_EXCESS = 2.0, 1.2
 _SHORT_REPLY, _TINY_PROMPT, _SLOW_PROMPT = 16, 16, 4096
+_TRIES_AT_ONCE = 4
 _SWITCHED_OFF = ("off", "0")
 _SIZES_THAT_PICK_CODE = ("state_groups", "kv_heads", "experts_used")
 
@@ -26,7 +30,8 @@ class Shrinker:
     case: Case
     tried: Tried
     # Tries that failed unlike the case in hand. They are other bugs, and must not be lost.
-    other_failures: list[tuple[Case, Tried]] = field(default_factory=list)
+    other_crashes: list[tuple[Case, Tried]] = field(default_factory=list)
+    other_wrong_answers: list[tuple[Case, Tried]] = field(default_factory=list)
     _outcomes: dict[str, Tried] = field(default_factory=dict)
     _passed: list[Case] = field(default_factory=list)
 
@@ -86,7 +91,7 @@ class Shrinker:
 
     def try_other_types(self) -> None:
         """Floats and quantised types take different kernels, which often share a mistake. One that
-        fails in other words is then among the `other_failures`."""
+        fails in other words is then among the `other_crashes`."""
         model = self.case.model
         if not model.reference or self.tried.is_wrong_answer:
             return
@@ -102,18 +107,22 @@ class Shrinker:
         [first, *_], *later = self.case.workload
         if later or not self.tried.is_wrong_answer or first.prompt >= _TINY_PROMPT:
             return None
-        return replace(self.case, workload=_alone(replace(first, new=3 * _TINY_PROMPT)))
+        return replace(self.case, workload=asked_alone(replace(first, new=3 * _TINY_PROMPT)))
 
     def try_the_rest(self, original: Case) -> None:
         """A failure in a case's first request hides whatever the others would have shown."""
-        rest = replace(original, workload=_joined(original.workload[1:]))
+        rest = replace(original, workload=joined(original.workload[1:]))
         if rest.workload and (tried := self._outcome(rest)).status == "fail":
-            self.other_failures.append((rest, tried))
+            self._keep_for_later(rest, tried)
+
+    def _keep_for_later(self, case: Case, tried: Tried) -> None:
+        others = self.other_wrong_answers if tried.is_wrong_answer else self.other_crashes
+        others.append((case, tried))
 
     def _neighbours(self) -> Iterator[Case]:
         case = self.case
         for name in reversed(list(case.settings)):
-            yield _without_settings(case, [name])
+            yield without_settings(case, [name])
         for name, value in case.settings.items():
             if self.settings.offered[name].spec.tokens:
                 yield replace(case, settings={**case.settings, name: str(int(value) // 2)})
@@ -122,9 +131,9 @@ class Shrinker:
         if case.model.reference and case.model.quant:
             yield case.with_model(quant=None)
         with suppress(InputError):
-            yield _without_sizes(case, list(case.model.shape))
-        yield replace(case, workload=_alone(case.workload[-1][0]))
-        yield replace(case, workload=_halved(case.workload))
+            yield without_sizes(case, list(case.model.shape))
+        yield replace(case, workload=asked_alone(case.workload[-1][0]))
+        yield replace(case, workload=halved(case.workload))
         if longer := self._with_longer_start():
             yield longer
         yield from self._in_simpler_models()
@@ -135,7 +144,7 @@ class Shrinker:
                     yield case.with_model(shape={**case.model.shape, name: 1})
         plainest = self.simpler_models[0]
         yield replace(case, model=plainest).in_least_context()
-        yield Case(plainest, _alone(Ask(2, _SHORT_REPLY)))
+        yield Case(plainest, asked_alone(Ask(2, _SHORT_REPLY)))
 
     def is_valid(self, case: Case) -> bool:
         return (
@@ -148,7 +157,9 @@ class Shrinker:
 
     def _outcome(self, case: Case, judged: bool = True) -> Tried:
         earlier = self._outcomes.get(str(case))
-        if earlier is None or (judged and earlier.status == "known"):
+        # What did not fit beside the other engines may fit now.
+        is_open = earlier is None or earlier.status in ("too-large", "error")
+        if is_open or (judged and earlier and earlier.status == "known"):
             tried = self.try_case(case, judged=judged)
             if tried.is_cut_short_of(self.tried):
                 tried = self.try_case(case, judged=judged)
@@ -156,7 +167,7 @@ class Shrinker:
             if tried.status == "pass":
                 self._passed.append(case)
             elif tried.status == "fail" and not tried.looks_like(self.tried):
-                self.other_failures.append((case, tried))
+                self._keep_for_later(case, tried)
         return self._outcomes[str(case)]
 
     def _take(self, case: Case) -> bool:
@@ -170,6 +181,18 @@ class Shrinker:
             return False
         self.case, self.tried = case, tried
         return True
+
+    def _look_ahead(self, cases: Iterable[Case]) -> None:
+        """Where each try is slow, make those that are likely to come next side by side. Tries that
+        need a judge are left to wait, since a wasted one would take a core for a long time."""
+        if self._is_slow and not self.tried.excess:
+            valid = {str(case): case for case in cases if self.is_valid(case)}
+            with cancellation.current().pool(_TRIES_AT_ONCE) as pool:
+                list(pool.map(partial(self._outcome, judged=False), valid.values()))
+
+    @property
+    def _is_slow(self) -> bool:
+        return longest_prompt(self.case.workload) >= _SLOW_PROMPT
 
     def _drop(
         self, parts_of: Callable[[Case], list[str]], without: Callable[[Case, list[str]], Case]
@@ -187,14 +210,23 @@ class Shrinker:
         drop(parts_of(self.case))
 
     def _drop_settings(self) -> None:
-        self._drop(lambda case: sorted(case.settings), _without_settings)
+        names = sorted(self.case.settings)
+        if len(names) <= _TRIES_AT_ONCE:
+            self._look_ahead(without_settings(self.case, some) for some in _ever_fewer(names))
+        self._drop(lambda case: sorted(case.settings), without_settings)
 
     def _make_tries_quicker(self) -> None:
         """A long prompt makes every try slow, so one try drops all that seldom matters."""
-        if longest_prompt(self.case.workload) < _SLOW_PROMPT:
+        if not self._is_slow:
             return
         rare = [name for name in self.case.settings if self.settings.offered[name].is_minor]
-        self._take(_without_settings(self.case, rare))
+        common = without_settings(self.case, rare)
+        plain = common.with_model(outliers=False).in_least_context()
+        leaps = [plain, common]
+        if self.case.model.reference and not self.tried.is_wrong_answer:
+            leaps.insert(0, plain.with_model(quant=None))
+        self._look_ahead(leaps)
+        any(map(self._take, leaps))
         if self.tried.excess:  # the judge is far slower than a GPU
             self._lower_sizes()
 
@@ -203,12 +235,16 @@ class Shrinker:
         if failed is None:  # it failed as it started, or only a sanitizer saw it
             # The engine is started with a slot for each request of the widest step.
             widest = (Ask(2, 2),) * max(map(len, workload))
-            for fewer in (_alone(Ask(2, 2)), (widest,), *(_alone(step[0]) for step in workload)):
+            for fewer in (
+                asked_alone(Ask(2, 2)),
+                (widest,),
+                *(asked_alone(step[0]) for step in workload),
+            ):
                 if self._take(replace(self.case, workload=fewer)):
                     break
             return
         for ask in sorted(workload[failed], key=lambda ask: -ask.prompt)[:2]:
-            if self._take(replace(self.case, workload=_alone(ask))):
+            if self._take(replace(self.case, workload=asked_alone(ask))):
                 break
         else:
             self._take(replace(self.case, workload=workload[: failed + 1]))
@@ -224,7 +260,7 @@ class Shrinker:
         while run:
             start = 0
             while start + run < len(steps := self.case.workload):
-                fewer = _joined([*steps[:start], *steps[start + run :]])
+                fewer = joined([*steps[:start], *steps[start + run :]])
                 if not self._take(replace(self.case, workload=fewer)):
                     start += run
             run //= 2
@@ -240,11 +276,13 @@ class Shrinker:
         self._take(self.case.in_least_context())
         if not self.case.model.reference:
             return
+        self._look_ahead([self.case.with_model(quant=None), self.case.with_model(shape={})])
         if not self._take(self.case.with_model(quant=None)) and len(self.case.model.types) > 1:
             self._find_type()
-        self._drop(lambda case: sorted(case.model.shape), _without_sizes)
+        self._drop(lambda case: sorted(case.model.shape), without_sizes)
+        self._look_ahead(self._in_simpler_models())
         if any(map(self._take, self._in_simpler_models())):
-            self._drop(lambda case: sorted(case.model.shape), _without_sizes)
+            self._drop(lambda case: sorted(case.model.shape), without_sizes)
 
     def _find_type(self) -> None:
         while len(types := self.case.model.types) > 1:
@@ -275,14 +313,15 @@ class Shrinker:
         if max(ask.reply for ask in last) > 2 * _SHORT_REPLY:  # first, as generating is slow
             short = tuple(replace(ask, reply=_SHORT_REPLY) for ask in last)
             self._take(replace(self.case, workload=(*earlier, short)))
-        while self._take(self._with_halved_batches(_halved(self.case.workload))):
-            pass
-        while self._take(
-            replace(self.case, workload=_halved(self.case.workload)).in_least_context()
-        ):
-            pass
-        while self._take(self._with_halved_batches(self.case.workload)):
-            pass
+        halvings: tuple[Callable[[], Case], ...] = (
+            lambda: self._with_halved_batches(halved(self.case.workload)),
+            lambda: replace(self.case, workload=halved(self.case.workload)).in_least_context(),
+            lambda: self._with_halved_batches(self.case.workload),
+        )
+        self._look_ahead(halve() for halve in halvings)
+        for halve in halvings:
+            while self._take(halve()):
+                pass
 
     def _with_halved_batches(self, workload: Workload) -> Case:
         settings = {
@@ -297,34 +336,9 @@ def _least_after(excess: float) -> float:
     return min(_CLEAR_EXCESS, max(0.8 * excess, min(_FAINT_EXCESS, 0.95 * excess)))
 
 
-def _without_settings(case: Case, names: list[str]) -> Case:
-    return replace(case, settings={n: v for n, v in case.settings.items() if n not in names})
-
-
-def _without_sizes(case: Case, names: list[str]) -> Case:
-    return case.with_model(shape={n: v for n, v in case.model.shape.items() if n not in names})
-
-
-def _alone(ask: Ask) -> Workload:
-    return ((replace(ask, kept=0, new=ask.prompt),),)
-
-
-def _halved(workload: Workload) -> Workload:
-    def half(ask: Ask) -> Ask:
-        return replace(ask, kept=ask.kept // 2, new=max(min(ask.new, 2), (ask.new + 1) // 2))
-
-    return _joined([tuple(map(half, step)) for step in workload])
-
-
-def _joined(steps: Sequence[tuple[Ask, ...]]) -> Workload:
-    """Where an edit has lost what it kept, it writes that much anew."""
-    mended, history = [], 0
-    for step in steps:
-        mended.append(
-            tuple(
-                replace(a, kept=min(a.kept, history), new=a.prompt - min(a.kept, history))
-                for a in step
-            )
-        )
-        history = step[0].total
-    return tuple(mended)
+def _ever_fewer(parts: list[str]) -> Iterator[list[str]]:
+    """Yield what `_drop` tries to do without, if it can spare none of it."""
+    yield parts
+    if len(parts) > 1:
+        yield from _ever_fewer(parts[len(parts) // 2 :])
+        yield from _ever_fewer(parts[: len(parts) // 2])

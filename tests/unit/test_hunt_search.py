@@ -23,6 +23,7 @@ from harness.search.finding import Finding, cause_of, places_in
 from harness.search.guide import LAG
 from harness.search.hunter import Search
 from harness.search.space import Means, Space
+from harness.support import cancellation
 
 PASS = Tried("pass")
 
@@ -104,6 +105,50 @@ def test_a_failure_shrinks_to_what_it_needs_and_keeps_a_control(space):
     assert len(case.workload) == 1 and 600 < longest_prompt(case.workload) <= 1200
     assert overflows(finding.control) is None and finding.control.model == case.model
     assert (finding.recurrences, finding.reruns) == (2, len(bench.alone))
+
+
+def test_a_crash_that_needs_a_long_prompt_is_shrunk_in_few_rounds_of_tries(space):
+    running, rounds, lock = set(), [], threading.Lock()
+
+    def overflows(case):
+        with lock:
+            rounds.extend([] if running else [case])
+            running.add(case)
+        time.sleep(0.03)
+        running.remove(case)
+        batch = min(int(case.settings.get("ubatch", 512)), longest_prompt(case.workload))
+        is_hit = batch > 20000 and "experts" in case.traits
+        return replace(crash(), failed_step=0) if is_hit else None
+
+    bench = Bench(overflows)
+    start = (
+        "qwen2moe:Q4_K+Q6_K,outliers,heads=1,kv_heads=1,width=128,context=40000; batch=32768, "
+        "flash_attention=off, mmap=off, ubatch=32768, warmup=off; 32768>24"
+    )
+    [finding] = search(space, bench, only=start).findings
+    assert str(finding.case) == "qwen2moe,context=33024; batch=32768, ubatch=32768; 32768>24"
+    assert len(rounds) - len(bench.alone) <= 12 < len(bench.cases)
+
+
+def test_a_crash_that_a_shrinker_meets_is_kept_though_the_hunt_is_interrupted(space):
+    has_met_it = threading.Event()
+
+    def two_bugs(case):
+        if has_met_it.is_set():
+            cancellation.pause(10)
+        if "warmup" in case.settings:
+            return crash("GGML_ASSERT(warm) failed")
+        has_met_it.set()
+        return crash("GGML_ASSERT(cold) failed")
+
+    def interrupt(progress):
+        if has_met_it.is_set() and progress.runs > 2:
+            raise KeyboardInterrupt
+
+    found = search(
+        space, Bench(two_bugs), only="gemma3; warmup=off; 50>8", watch=interrupt
+    ).findings
+    assert len(found) == 2
 
 
 def test_shrinking_does_not_slide_into_another_bug_and_does_not_lose_that_one(space):
