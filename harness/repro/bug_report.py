@@ -92,7 +92,8 @@ class BugReport:
         if card := self.script.launch.card:
             device += f", emulating {card.name} (that card's sizes and code, not the card itself)"
         if not self.finding.reruns:
-            return text(f"Seen once, with {build} on {device}. The case has not been shrunk.")
+            lacking = "run again alone" if self.finding.is_shrunk else "shrunk"
+            return text(f"Seen with {build} on {device}. The case has not been {lacking}.")
         return text(f"Seen with {build} on {device}. It recurred in {self.finding.recurs}.")
 
     def _steps(self) -> Iterator[str]:

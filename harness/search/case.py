@@ -1,5 +1,6 @@
 """A case is a model, settings and a workload. This is what it is, and what came of trying it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
 LEAST_CONTEXT = 256
 SANITIZERS = ("memcheck", "racecheck")
+_PLACE_OR_NUMBER = re.compile(r"\S+:\d+:|\d+")
 # `refused`, `too-large` and `too-slow` are the engine's right, and `error` is the machine's fault.
 Status = Literal[
     "pass", "fail", "refused", "unsupported", "too-large", "too-slow", "known", "error"
@@ -122,9 +124,18 @@ class Tried:
         """An engine that logs from a thread of its own may abort before it has said all."""
         return bool(self.places) and self.places < other.places
 
+    def adds_nothing_to(self, other: "Tried") -> bool:
+        """That thread may also write into the abort's own line, and lengthen or split it."""
+        shorter, longer = sorted((self._message, other._message), key=len)
+        is_torn = bool(self.places) and self.places == other.places and shorter in longer
+        return self.cause == other.cause or self.is_cut_short_of(other) or is_torn
+
     def looks_like(self, other: "Tried") -> bool:
-        is_cut_short = self.is_cut_short_of(other) or other.is_cut_short_of(self)
-        return self.cause == other.cause or is_cut_short
+        return self.adds_nothing_to(other) or other.adds_nothing_to(self)
+
+    @property
+    def _message(self) -> str:
+        return " ".join(_PLACE_OR_NUMBER.sub("", self.evidence).split())
 
     @property
     def is_silent_crash_at_start(self) -> bool:

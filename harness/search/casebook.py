@@ -53,10 +53,7 @@ class Casebook:
     def explains(self, suspect: Suspect) -> bool:
         tried = suspect.tried
         if not tried.is_wrong_answer:
-            return any(
-                finding.tried.cause == tried.cause or tried.is_cut_short_of(finding.tried)
-                for finding in self.findings
-            )
+            return any(tried.adds_nothing_to(finding.tried) for finding in self.findings)
         return any(
             (suspect.needs_short_start or not each.needs_short_start)
             and each.explains(suspect.case, self.settings)

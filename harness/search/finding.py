@@ -87,7 +87,7 @@ class Finding:
         """Return one finding that stands for both, or None if they are of different bugs."""
         first = replace(later, first_case=self.first_case, first_seconds=self.first_seconds)
         if not (self.tried.is_wrong_answer and later.tried.is_wrong_answer):
-            if self.id != later.id and not self.tried.is_cut_short_of(later.tried):
+            if self.id != later.id and not self.tried.adds_nothing_to(later.tried):
                 return None
             return first if later.is_shrunk else self
         # Two ways into one bug may shrink to a narrower and a wider case. The wider one stands.

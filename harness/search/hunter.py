@@ -281,9 +281,16 @@ class Search:
             return
         # A crash in new words is surely another bug. Wrong numbers are often one that is in hand.
         for suspect in sorted(self._waiting, key=lambda each: each.tried.is_wrong_answer):
-            if suspect.kind not in self._in_hand and self._has_room_for(suspect):
+            if not self._is_in_hand(suspect) and self._has_room_for(suspect):
                 self._waiting.remove(suspect)
                 self._investigate(suspect)
+
+    def _is_in_hand(self, suspect: Suspect) -> bool:
+        if suspect.kind in self._in_hand:
+            return True
+        return not suspect.tried.is_wrong_answer and any(
+            suspect.tried.adds_nothing_to(each.shrinker.tried) for each in self._in_hand.values()
+        )
 
     def _has_room_for(self, suspect: Suspect) -> bool:
         """While there are cases to draw, shrinking takes no more than half of the machine."""

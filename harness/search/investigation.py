@@ -85,7 +85,8 @@ def with_reruns(finding: Finding, try_case: Callable[..., Tried], space: Space) 
     def run_alone(finding: Finding) -> Finding:
         for _ in range(_RERUNS):
             finding = finding.with_rerun(try_case(finding.case, alone=True))
-        return finding
+        # What fails only now and then passes with any switch, by chance.
+        return finding if finding.recurrences == _RERUNS else replace(finding, workaround=None)
 
     as_it_is = run_alone(finding)
     limited = space.with_its_threads(finding.case)

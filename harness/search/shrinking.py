@@ -18,6 +18,7 @@ from harness.support import cancellation
 _CLEAR_EXCESS, _FAINT_EXCESS = 2.0, 1.2
 _SHORT_REPLY, _TINY_PROMPT, _SLOW_PROMPT = 16, 16, 4096
 _TRIES_AT_ONCE = 4
+_RUNS_FOR_A_WHOLE_LOG = 6  # b5308 loses the end of its log in two of three CUDA errors
 _SWITCHED_OFF = ("off", "0")
 _SIZES_THAT_PICK_CODE = ("state_groups", "kv_heads", "experts_used")
 
@@ -34,6 +35,9 @@ class Shrinker:
     other_wrong_answers: list[tuple[Case, Tried]] = field(default_factory=list)
     _outcomes: dict[str, Tried] = field(default_factory=dict)
     _passed: list[Case] = field(default_factory=list)
+    # Where to go back to, while the case in hand has only failed with its log cut short.
+    _last_with_whole_log: tuple[Case, Tried] | None = None
+    _trusts_cut_logs: bool = True
 
     def shrink(self, is_known: Callable[[], bool]) -> bool:
         """Afterwards `case` is the smallest that still fails, and `tried` how it failed.
@@ -51,7 +55,20 @@ class Shrinker:
             if is_known():
                 return False
             stage()
-        return True
+        return self._is_still_the_same_crash() or self.shrink(is_known)
+
+    def _is_still_the_same_crash(self) -> bool:
+        """If it is another, go back to where the log was last whole, and trust no cut one again."""
+        if self._last_with_whole_log is None:
+            return True
+        before, self._last_with_whole_log = self._last_with_whole_log, None
+        tried = self._try_for_a_whole_log(self.case, judged=False)
+        if tried.looks_like(self.tried):
+            self.tried = self.tried if tried.is_cut_short_of(self.tried) else tried
+            return True
+        (self.case, self.tried), self._trusts_cut_logs = before, False
+        self._outcomes.clear()
+        return False
 
     def passes(self, case: Case) -> bool:
         return self.is_valid(case) and self._outcome(case).status == "pass"
@@ -160,9 +177,8 @@ class Shrinker:
         # What did not fit beside the other engines may fit now.
         is_open = earlier is None or earlier.status in ("too-large", "error")
         if is_open or (judged and earlier and earlier.status == "known"):
-            tried = self.try_case(case, judged=judged)
-            if tried.is_cut_short_of(self.tried):
-                tried = self.try_case(case, judged=judged)
+            run = self._try_for_a_whole_log if self._needs_whole_log(case) else self.try_case
+            tried = run(case, judged=judged)
             self._outcomes[str(case)] = tried
             if tried.status == "pass":
                 self._passed.append(case)
@@ -170,15 +186,34 @@ class Shrinker:
                 self._keep_for_later(case, tried)
         return self._outcomes[str(case)]
 
+    def _try_for_a_whole_log(self, case: Case, judged: bool) -> Tried:
+        for _ in range(_RUNS_FOR_A_WHOLE_LOG):
+            tried = self.try_case(case, judged=judged)
+            if not tried.is_cut_short_of(self.tried):
+                break
+        return tried
+
+    def _needs_whole_log(self, case: Case) -> bool:
+        """Another family or type takes other kernels, whose crashes may begin in the same words."""
+        model, own = case.model, self.case.model
+        is_other_model = (model.reference, model.types) != (own.reference, own.types)
+        return is_other_model or not self._trusts_cut_logs
+
     def _take(self, case: Case) -> bool:
         """Go on with this case if it fails as the last one did."""
         if not self.is_valid(case):
             return False
         tried = self._outcome(case, judged=self.tried.excess > 0)  # a crash needs no judge
         is_clear = not tried.excess or tried.excess >= _least_after(self.tried.excess)
-        is_alike = tried.cause == self.tried.cause or self.tried.is_cut_short_of(tried)
-        if tried.status != "fail" or not is_alike or not is_clear:
+        if tried.status != "fail" or not tried.looks_like(self.tried) or not is_clear:
             return False
+        if not tried.is_cut_short_of(self.tried):
+            self._last_with_whole_log = None
+        elif self._needs_whole_log(case):
+            return False
+        else:
+            self._last_with_whole_log = self._last_with_whole_log or (self.case, self.tried)
+            tried = replace(tried, cause=self.tried.cause, places=self.tried.places)
         self.case, self.tried = case, tried
         return True
 

@@ -209,6 +209,61 @@ def test_a_crash_whose_log_is_sometimes_cut_short_is_one_finding(space, first_is
     assert finding.recurrences == finding.reruns
 
 
+def cuda_error(chance, place):
+    """One abort of b5308, in the four ways that its logging thread and its last words met."""
+    abort, error = "ggml-cuda.cu:75: CUDA error", "CUDA error: invalid argument"
+    evidence, log = chance.choices(
+        [
+            (abort, abort),
+            (error, f"{abort}\n{error}"),
+            (error, f"{abort}\n{error}\n{place}"),
+            (abort + error, f"{abort}{error}\n{place}"),
+        ],
+        weights=[45, 15, 30, 10],
+    )[0]
+    cause = cause_of("kernel-fault", evidence, log)
+    return Tried("fail", "SIGABRT", "kernel-fault", evidence, cause, 0, 0, places=places_in(log))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_crash_whose_log_is_seldom_whole_is_shrunk_fully_and_reported_once(space, seed):
+    chance = random.Random(seed)
+
+    def overflows(case):
+        return cuda_error(chance, "ggml-cuda.cu:2062") if "mmap" in case.settings else None
+
+    start = "llama; cache_type_v=f32, graph_reuse=off, mmap=off, warmup=off; 500>8"
+    [finding] = search(space, Bench(overflows), only=start).findings
+    assert str(finding.case) == "llama; mmap=off; 2>8"
+    assert "ggml-cuda.cu:2062" in finding.tried.cause
+
+
+def test_a_log_that_is_cut_short_does_not_pass_one_crash_off_as_another(space):
+    seen = set()
+
+    def two_bugs(case):
+        if "warmup" in case.settings:
+            return crash("warm.cu:1: full; cuda.cu:75: error")
+        if "mmap" not in case.settings:
+            return None
+        is_first_run = str(case) not in seen
+        seen.add(str(case))
+        return crash("cuda.cu:75: error" if is_first_run else "map.cu:2: gone; cuda.cu:75: error")
+
+    found = search(space, Bench(two_bugs), only="llama; mmap=off, warmup=off; 50>8").findings
+    assert [(each.case.settings, each.tried.evidence[:4]) for each in found] == [
+        ({"warmup": "off"}, "warm"),
+        ({"mmap": "off"}, "map."),
+    ]
+
+
+def test_two_errors_from_one_line_are_two_crashes_but_a_torn_line_is_not():
+    whole = crash("cpy.cu:466: GGML_ASSERT(ne % QK4_1 == 0) failed", "kernel-fault")
+    torn = replace(crash("GGML_ASSERT(ne % QK4_1 == 0) failed"), places=whole.places)
+    assert torn.looks_like(whole) and whole.looks_like(torn)
+    assert not crash("cuda.cu:75: misaligned address").looks_like(crash("cuda.cu:75: bad launch"))
+
+
 def test_a_mixture_has_other_types_in_each_case(space):
     bench = Bench()
     search(replace(space, types=["MIXED"]), bench, 30)
@@ -342,6 +397,17 @@ def test_wrong_numbers_that_no_switch_mends_have_no_workaround(space):
     bench = Bench(lambda case: wrong_numbers() if case.model.outliers else None)
     [finding] = search(space, bench, only="llama,outliers; 50>8").findings
     assert finding.workaround is None and not finding.control.model.outliers
+
+
+def test_wrong_numbers_that_come_and_go_have_no_workaround(space):
+    class RacingBench(Bench):
+        def try_case(self, case, *, alone=False, judged=True, ahead=False):
+            is_lucky = "slot_similarity" in case.settings or (alone and not self.alone)
+            self.alone.extend([case] * alone)
+            return PASS if is_lucky else wrong_numbers()
+
+    [finding] = search(space, RacingBench(), only="llama; 50>8").findings
+    assert (finding.recurs, finding.workaround) == ("1 of 2 runs alone", None)
 
 
 def test_wrong_numbers_that_need_different_things_have_different_ids(space):
