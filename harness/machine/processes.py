@@ -1,6 +1,7 @@
 """Child processes on this machine: bounded logs, and nothing left behind."""
 
 import os
+import resource
 import shlex
 import signal
 import subprocess
@@ -81,6 +82,8 @@ class Child:
         self._mark = new_mark()
         self._log = BoundedLog()
         self._popen = _spawn(command, {**env, OWNER_VARIABLE: self._mark}, cwd, subprocess.PIPE)
+        with suppress(OSError):  # a hunt's crashes would dump gigabytes each
+            resource.prlimit(self._popen.pid, resource.RLIMIT_CORE, (0, 0))
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 

@@ -92,6 +92,12 @@ def test_the_group_of_closed_device_nodes_is_needed(tmp_path, mode, needed):
     assert node_groups(tmp_path) == [node.stat().st_gid] * needed
 
 
+def test_an_engine_that_crashes_dumps_no_core(tmp_path):
+    child = Child(["sh", "-c", "sleep 0.3; ulimit -Hc"], os.environ, tmp_path)
+    wait_until(child.exit)
+    assert child.log() == "0\n"
+
+
 def test_a_worker_that_lost_its_marked_environment_still_counts_as_the_engines(tmp_path):
     child = Child(["sh", "-c", "env -i /bin/sleep 60 & echo $!; wait"], os.environ, tmp_path)
     try:
