@@ -2,6 +2,7 @@
 failure that the machine may have caused can be withdrawn."""
 
 import math
+import signal
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from harness.checks.kernels import Kernels
 from harness.diagnose.signatures import diagnose, remedy_for
 from harness.diagnose.text import (
+    abort_line,
     is_warning,
     strip_terminal_codes,
     telling_line,
@@ -21,6 +23,7 @@ from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
 # An engine that got ready has survived the optional imports and compiles that failed before.
 _OFTEN_SURVIVED = ("python-dependency", "build-error")
+_ABORTED = Exit(128 + signal.SIGABRT)
 _LAST_WORDS = 25  # an engine has survived any error that is further up than this many lines
 _COMMAND_LINE_REMEDY = (
     "The program refused its command line, which is the log's first line. Check `args`, `command` "
@@ -291,7 +294,10 @@ def explain(
         remedy = finding.remedy
         if remedy == remedy_for("bad-argument"):
             remedy = _COMMAND_LINE_REMEDY
-        return Failure(shown, summary, finding.evidence, remedy, cause)
+        evidence = finding.evidence
+        if ended == _ABORTED and evidence in summary:  # only the signal was recognised
+            evidence = abort_line(recent) or evidence
+        return Failure(shown, summary, evidence, remedy, cause)
     shown = failed.symptom or otherwise
     line = None if fell_back else telling_line(recent, None if since is None else _LAST_WORDS)
     return Failure(shown, summary, line or summary, remedy_for(shown))

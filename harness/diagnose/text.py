@@ -20,6 +20,7 @@ _AFTERMATH = re.compile(
 )
 _WARNING = re.compile(r"(?i:warning|\bwarn\b)|^(?:[\d.]+ )?W[ \d]")
 _RAISED = re.compile(r"[\w.]*(?:Error|Exception): ")
+_ABORT = re.compile(r"^\S+\.(?:c|cpp|cuh?|h):\d+: \S.{0,400}", re.MULTILINE)
 
 
 def strip_terminal_codes(text: str) -> str:
@@ -78,6 +79,11 @@ def telling_line(log: str, among_last: int | None = None) -> str | None:
     # Python puts the cause last; compilers and C programs put it first.
     raised = [line for line in errors if _RAISED.match(line)]
     return next(iter([*raised[-1:], *errors]), None)
+
+
+def abort_line(log: str) -> str | None:
+    """GGML_ABORT prints its place in the source, and then any words that its caller chose."""
+    return next(reversed(_ABORT.findall(log[-100_000:])), None)
 
 
 def excerpt(log: str, evidence: str | None, lines: int = 30) -> str:

@@ -303,6 +303,13 @@ def test_a_refused_command_line_is_the_evidence_however_long_the_usage():
     assert "Unknown command" in excerpt(log, failure.evidence)
 
 
+def test_an_abort_in_words_that_no_signature_has_is_the_evidence():
+    abort = "../common/common.cpp:2158: get_sub_batch: failed to add token 0 at index 1"
+    log = f"warming up the model\n{abort}\n\nlibggml-base.so(ggml_abort+0x152)[0x7f3a]\n"
+    failure = explain(CheckFailed("it never got ready"), log, Exit(134), since=0)
+    assert (failure.failure_class, failure.evidence) == ("native-crash", abort)
+
+
 def test_a_run_whose_cells_are_all_pruned_says_why(cli, project):
     project("matrix: {engine: cuda-smoke, cuda: 13.0, arch_list: 6.1}")
     ran = cli("run", "--runtime", "host", "--json")
