@@ -241,7 +241,7 @@ class LaunchBench:
             command=outcome.command,
             log_excerpt=excerpt(outcome.log, failure.evidence),
             sent=tuple(outcome.requests or outcome.sent),  # a sanitizer blames no request
-            places=frozenset() if outcome.breakdown is None else places_in(outcome.log),
+            places=places_in(outcome.log, failure.evidence) if outcome.breakdown else frozenset(),
         )
 
     def _status(self, outcome: Outcome) -> tuple[Status, str]:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from harness.diagnose.text import abort_line
 from harness.recipes.settings import Settings
 from harness.recipes.workload import longest_prompt
 from harness.reference.quant_types import FLOAT_TYPES
@@ -136,11 +137,13 @@ def cause_of(failure_class: str, evidence: str, log: str) -> str:
     if failure_class in WRONG_ANSWERS:
         return "wrong numbers" if ", limit " in evidence else "broken text"
     words = re.sub(r"\S*/|0x[0-9a-f]+|\d+(?:\.\d+)*", "", evidence)
-    return " ".join([failure_class, *words.split(), *sorted(places_in(log))])
+    return " ".join([failure_class, *words.split(), *sorted(places_in(log, evidence))])
 
 
-def places_in(log: str) -> frozenset[str]:
-    return frozenset(_PLACE_IN_SOURCE.findall("\n".join(log.split("\n")[-_LAST_LINES:])))
+def places_in(log: str, evidence: str = "") -> frozenset[str]:
+    """A logging thread that lags may write pages after the abort's own line."""
+    last_words = [evidence, abort_line(log) or "", *log.split("\n")[-_LAST_LINES:]]
+    return frozenset(_PLACE_IN_SOURCE.findall("\n".join(last_words)))
 
 
 def _has_model_of(own: Case, other: Case) -> bool:

@@ -264,6 +264,15 @@ def test_two_errors_from_one_line_are_two_crashes_but_a_torn_line_is_not():
     assert not crash("cuda.cu:75: misaligned address").looks_like(crash("cuda.cu:75: bad launch"))
 
 
+@pytest.mark.parametrize("evidence", ["ggml.c:1644: GGML_ASSERT(fits) failed", "CUDA error: bad"])
+def test_a_crash_is_the_same_however_much_of_the_log_comes_after_it(evidence):
+    abort, late = "ggml.c:1644: GGML_ASSERT(fits) failed\n", "load: a line that lagged\n" * 200
+    first, second = (
+        cause_of("native-crash", evidence, log) for log in (late + abort, abort + late)
+    )
+    assert first == second
+
+
 def test_a_mixture_has_other_types_in_each_case(space):
     bench = Bench()
     search(replace(space, types=["MIXED"]), bench, 30)
