@@ -219,16 +219,20 @@ class LaunchBench:
 
     def _tried(self, outcome: Outcome) -> Tried:
         failure, kernels = outcome.failure, outcome.kernels.launched
-        excess = max(
-            (c.metrics[name] / limit for c in outcome.checks for name, limit in c.limits.items()),
-            default=0,
+        excess, closest = max(
+            (
+                (check.metrics[name] / limit, check.name)
+                for check in outcome.checks
+                for name, limit in check.limits.items()
+            ),
+            default=(0, None),
         )
         if failure is None:
-            return Tried("pass", excess=excess, kernels=kernels, command=outcome.command)
+            passed = Tried("pass", excess=excess, kernels=kernels, command=outcome.command)
+            return replace(passed, closest_step=_step_of(closest))
         status, why = self._status(outcome)
         if status != "fail":
             return Tried(status, why, kernels=kernels)
-        kind, _, number = str(outcome.failed_check).partition(" ")
         return Tried(
             "fail",
             failure.summary,
@@ -236,7 +240,7 @@ class LaunchBench:
             failure.evidence,
             cause_of(failure.failure_class, failure.evidence, outcome.log),
             excess=excess if excess > 1 else 0,
-            failed_step=int(number) - 1 if kind == WORKLOAD_CHECK else None,
+            failed_step=_step_of(outcome.failed_check),
             kernels=kernels,
             command=outcome.command,
             log_excerpt=excerpt(outcome.log, failure.evidence),
@@ -267,6 +271,11 @@ class LaunchBench:
         if never_served and not crashed and not _KILLED.search(failure.summary):
             return "refused", failure.evidence
         return "fail", failure.summary
+
+
+def _step_of(check: str | None) -> int | None:
+    kind, _, number = str(check).partition(" ")
+    return int(number) - 1 if kind == WORKLOAD_CHECK else None
 
 
 def was_too_slow(case: Case, tried: Tried) -> bool:

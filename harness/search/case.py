@@ -18,6 +18,7 @@ from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
 LEAST_CONTEXT = 256
 SANITIZERS = ("memcheck", "racecheck")
+_MEMORY_FAULT = re.compile(r"ended by SIG(?:SEGV|BUS|ABRT)|corrupt|(?:free|malloc|chunk)\(\): ")
 _PLACE_OR_NUMBER = re.compile(r"\S+:\d+:|\d+")
 # `refused`, `too-large` and `too-slow` are the engine's right, and `error` is the machine's fault.
 Status = Literal[
@@ -77,6 +78,12 @@ class Case:
     def with_settings(self, more: Mapping[str, str]) -> "Case":
         return replace(self, settings={**self.settings, **more})
 
+    def with_longer_reply(self, step: int, tokens: int) -> "Case":
+        """End with that step, and give each of its replies at least so many tokens."""
+        longer = tuple(replace(ask, reply=max(ask.reply, tokens)) for ask in self.workload[step])
+        case = replace(self, workload=(*self.workload[:step], longer))
+        return case if context_needed(case.workload) <= case.context else case.in_least_context()
+
     def in_least_context(self) -> "Case":
         """The model's usual context if the workload fits that, or else the next multiple of 256."""
         needed = context_needed(self.workload)
@@ -119,6 +126,7 @@ class Tried:
     log_excerpt: str = ""
     sent: tuple[SentRequest, ...] = ()
     places: frozenset[str] = frozenset()  # the lines of the engine's source that a crash named
+    closest_step: int | None = None  # of a pass: the one with the worst figure
 
     def is_cut_short_of(self, other: "Tried") -> bool:
         """An engine that logs from a thread of its own may abort before it has said all."""
@@ -128,10 +136,18 @@ class Tried:
         """That thread may also write into the abort's own line, and lengthen or split it."""
         shorter, longer = sorted((self._message, other._message), key=len)
         is_torn = bool(self.places) and self.places == other.places and shorter in longer
-        return self.cause == other.cause or self.is_cut_short_of(other) or is_torn
+        is_alike = is_torn or (self._is_bare_memory_fault and other._is_bare_memory_fault)
+        return self.cause == other.cause or self.is_cut_short_of(other) or is_alike
 
     def looks_like(self, other: "Tried") -> bool:
         return self.adds_nothing_to(other) or other.adds_nothing_to(self)
+
+    @property
+    def _is_bare_memory_fault(self) -> bool:
+        """One stray write ends now in a signal and now in glibc's complaint, in any request."""
+        is_bare = self.failure_class == "native-crash" and not self.places
+        is_serving = self.failed_step is not None
+        return is_bare and is_serving and bool(_MEMORY_FAULT.search(self.evidence))
 
     @property
     def _message(self) -> str:

@@ -22,7 +22,7 @@ from harness.search.investigation import Investigation, with_reruns
 from harness.search.nearby import NearGuide, is_answered, with_plainest
 from harness.search.shrinking import Shrinker
 from harness.search.space import Space
-from harness.search.workloads import for_sanitizer
+from harness.search.workloads import for_sanitizer, second_look
 from harness.support import cancellation
 from harness.support.cancellation import Cancellation, Cancelled
 
@@ -253,14 +253,22 @@ class Search:
         self._started += 1
         number = self._started
 
-        def take_in(tried: Tried) -> None:
+        def run() -> Callable[[], None]:
+            tried = self._try(case, judged=judged)
+            if longer := second_look(case, tried):
+                again = self._try(longer)
+                if again.is_wrong_answer:
+                    return partial(take_in, longer, replace(again, kernels=tried.kernels))
+            return partial(take_in, case, tried)
+
+        def take_in(case: Case, tried: Tried) -> None:
             keep(tried)
             self._count(case, tried)
             self.progress.drawing_seconds = self._elapsed
             if tried.status == "fail":
                 self._waiting.append(Suspect(case, tried, number, self._elapsed, is_counted=True))
 
-        self._submit(lambda: partial(take_in, self._try(case, judged=judged)))
+        self._submit(run)
 
     def _count(self, case: Case, tried: Tried) -> None:
         self.progress.statuses[tried.status] += 1

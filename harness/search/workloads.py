@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Literal
 
 from harness.recipes.workload import Ask, Step, Workload
-from harness.search.case import Case
+from harness.search.case import Case, Tried
 
 STYLES = {"prompts": 3.0, "edits": 3.0, "long reply": 0.4}
 _SMALL_PROMPTS = 10
 _LONGEST_EMBEDDED = 500  # engines embed a text in one batch, which is 512 unless they are told more
 _LONGEST_EDIT = 1024
 _LONG_REPLIES = (130, 260, 520)
+_NEAR_MISS, _REPLY_OF_A_SECOND_LOOK = 0.8, 64
 _RACECHECK_EVERY = 8
 _LONGEST_SANITIZED = {"memcheck": 600, "racecheck": 40}
 
@@ -60,6 +61,17 @@ def _texts(chance: random.Random, longest: int, batch: int) -> Workload:
     alone = [(Ask(_any_size(chance, longest), 1),) for _ in range(4)]
     together = tuple(Ask(_any_size(chance, longest // batch), 1) for _ in range(batch))
     return (*alone, together, (Ask(longest, 1),))
+
+
+def second_look(case: Case, tried: Tried) -> Case | None:
+    """A faint fault hides in a short reply's wide limits. More tokens tell it from chance."""
+    if tried.closest_step is None or tried.excess < _NEAR_MISS or case.model.embeds:
+        return None
+    if case.sanitizer or all(
+        ask.reply >= _REPLY_OF_A_SECOND_LOOK for ask in case.workload[tried.closest_step]
+    ):
+        return None
+    return case.with_longer_reply(tried.closest_step, _REPLY_OF_A_SECOND_LOOK)
 
 
 def for_sanitizer(case: Case, number: int) -> Case:

@@ -273,6 +273,36 @@ def test_a_crash_is_the_same_however_much_of_the_log_comes_after_it(evidence):
     assert first == second
 
 
+def test_one_stray_write_is_one_finding_however_it_ends_the_engine(space):
+    endings = itertools.cycle(
+        [
+            "/v1/completions dropped the connection; the engine was ended by SIGSEGV (exit 139)",
+            "free(): invalid pointer",
+            "/v1/completions cut its reply short; the engine was ended by SIGABRT (exit 134)",
+            "corrupted double-linked list",
+        ]
+    )
+
+    def corrupts(case):
+        return replace(crash(next(endings)), failed_step=0) if "mmap" in case.settings else None
+
+    [finding] = search(space, Bench(corrupts), only="gemma3; mmap=off, warmup=off; 50>8").findings
+    assert (str(finding.case), finding.recurrences) == ("llama; mmap=off; 2>8", 2)
+
+
+@pytest.mark.parametrize(("share", "findings"), [(0.95, 1), (0.5, 0)])
+def test_a_near_miss_is_asked_again_for_a_longer_reply(space, share, findings):
+    def faint(case):
+        if case.workload[-1][0].reply >= 64:
+            return replace(wrong_numbers(1.3), failed_step=len(case.workload) - 1)
+        return Tried("pass", excess=share, closest_step=0)
+
+    bench = Bench(faint)
+    progress = search(space, bench, only="llama; 50>8 70>8")
+    assert (progress.cases, len(progress.findings)) == (1, findings)
+    assert [case.requests for case in bench.cases[1:2]] == ["50>64"] * findings
+
+
 def test_a_mixture_has_other_types_in_each_case(space):
     bench = Bench()
     search(replace(space, types=["MIXED"]), bench, 30)
