@@ -136,18 +136,21 @@ class Tried:
         """That thread may also write into the abort's own line, and lengthen or split it."""
         shorter, longer = sorted((self._message, other._message), key=len)
         is_torn = bool(self.places) and self.places == other.places and shorter in longer
-        is_alike = is_torn or (self._is_bare_memory_fault and other._is_bare_memory_fault)
-        return self.cause == other.cause or self.is_cut_short_of(other) or is_alike
+        is_alike = self.cause == other.cause or self._may_be_stray_write_of(other)
+        return is_alike or is_torn or self.is_cut_short_of(other)
 
     def looks_like(self, other: "Tried") -> bool:
         return self.adds_nothing_to(other) or other.adds_nothing_to(self)
 
-    @property
-    def _is_bare_memory_fault(self) -> bool:
-        """One stray write ends now in a signal and now in glibc's complaint, in any request."""
-        is_bare = self.failure_class == "native-crash" and not self.places
-        is_serving = self.failed_step is not None
-        return is_bare and is_serving and bool(_MEMORY_FAULT.search(self.evidence))
+    def _may_be_stray_write_of(self, other: "Tried") -> bool:
+        """It ends now in a signal and now in glibc's complaint, and neither names a place."""
+        is_same_stage = (self.failed_step is None) == (other.failed_step is None)
+        return is_same_stage and all(
+            each.failure_class == "native-crash"
+            and not each.places
+            and _MEMORY_FAULT.search(each.evidence)
+            for each in (self, other)
+        )
 
     @property
     def _message(self) -> str:

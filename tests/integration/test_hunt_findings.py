@@ -228,6 +228,15 @@ def test_the_script_sets_up_an_engine_that_takes_its_model_by_request(project, t
     assert run_script(script, tmp_path, programs).count('"done_reason":"length"') == len(sent) == 3
 
 
+def test_a_near_miss_of_a_real_engine_gets_a_second_look(cli, project, monkeypatch):
+    monkeypatch.setattr("harness.search.workloads._NEAR_MISS", 0)
+    build = "--engine", "llama.cpp", "--cuda", "cpu", "--runtime", "host"
+    ran = cli("hunt", *build, "--case", "llama; 40>8 30+5>8", "--log", "log.jsonl", "--json")
+    first, second = map(json.loads, Path("log.jsonl").read_text().splitlines())
+    assert (ran.json["cases"], first["status"], second["status"]) == (1, "pass", "pass")
+    assert second["case"] in ("llama; 40>64", "llama; 40>8 30+5>64")
+
+
 def test_ctrl_c_keeps_and_writes_what_was_found_and_leaves_no_process(project, fragile, mark):
     # It gets through the hunt's first start and its `--help`. Then it crashes once, and hangs.
     tiring = f"""echo >> starts; case $(wc -l < starts) in
