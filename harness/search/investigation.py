@@ -8,6 +8,7 @@ from harness.search.casebook import Casebook, Suspect
 from harness.search.finding import Finding
 from harness.search.shrinking import Shrinker
 from harness.search.space import Space
+from harness.search.surroundings import Surroundings
 
 _RERUNS = 2
 
@@ -28,18 +29,21 @@ class Investigation:
         case, tried = self.shrinker.case, self.shrinker.tried
         return replace(self.suspect, case=case, tried=tried, needs_short_start=needs_it)
 
+    @property
+    def _around(self) -> Surroundings:
+        return Surroundings(self.shrinker)
+
     def run(self, casebook: Casebook) -> None:
         self.other_outcome = self._other_outcome_alone()
         if self.other_outcome:
             return
-        shrinker = self.shrinker
-        if not shrinker.shrink(lambda: self._is_known(casebook)):
+        if not self.shrinker.shrink(lambda: self._is_known(casebook)):
             return
-        shrunk = replace(self.so_far, needs_short_start=shrinker.needs_short_start())
+        shrunk = replace(self.so_far, needs_short_start=self._around.needs_short_start())
         if shrunk.needs_short_start:
-            shrinker.try_the_rest(self.suspect.case)
+            self._around.try_the_rest(self.suspect.case)
         if not casebook.explains(shrunk):
-            shrinker.try_other_types()
+            self._around.try_other_types()
             self.finding = self._finding(shrunk)
 
     def _is_known(self, casebook: Casebook) -> bool:
@@ -52,17 +56,17 @@ class Investigation:
         for finding in casebook.wrong_answers:
             mended = finding.mend(self.shrinker.case, casebook.settings)
             if mended and finding.id not in self._unlike and self.shrinker.is_valid(mended):
-                if self.shrinker.passes(mended):
+                if self._around.passes(mended):
                     return True
                 self._unlike.add(finding.id)
         return False
 
     def _finding(self, shrunk: Suspect) -> Finding:
-        workaround = self.shrinker.workaround()
+        workaround = self._around.workaround()
         finding = replace(shrunk.as_finding(), workaround=workaround, is_shrunk=True)
         if finding.worked_around and not finding.case.settings:  # nothing else comes as near
             return replace(finding, control=finding.worked_around)
-        return replace(finding, control=self.shrinker.control())
+        return replace(finding, control=self._around.control())
 
     def _other_outcome_alone(self) -> Tried | None:
         case, tried = self.suspect.case, self.suspect.tried

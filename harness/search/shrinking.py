@@ -9,18 +9,15 @@ from harness.errors import InputError
 from harness.models.spec import ModelSpec
 from harness.recipes.settings import Settings
 from harness.recipes.workload import Ask, Workload, context_needed, is_coherent, longest_prompt
-from harness.reference.quant_types import FLOAT_TYPES
 from harness.search.case import Case, Tried
 from harness.search.smaller import asked_alone, halved, joined, without_settings, without_sizes
 from harness.support import cancellation
 
 # Wrong numbers fade as a case shrinks. One that barely fails would not fail every time.
 _CLEAR_EXCESS, _FAINT_EXCESS = 2.0, 1.2
-_SHORT_REPLY, _TINY_PROMPT, _SLOW_PROMPT = 16, 16, 4096
+SHORT_REPLY, _SLOW_PROMPT = 16, 4096
 _TRIES_AT_ONCE = 4
 _RUNS_FOR_A_WHOLE_LOG = 6  # b5308 loses the end of its log in two of three CUDA errors
-_SWITCHED_OFF = ("off", "0")
-_SIZES_THAT_PICK_CODE = ("state_groups", "kv_heads", "experts_used")
 
 
 @dataclass
@@ -33,8 +30,8 @@ class Shrinker:
     # Tries that failed unlike the case in hand. They are other bugs, and must not be lost.
     other_crashes: list[tuple[Case, Tried]] = field(default_factory=list)
     other_wrong_answers: list[tuple[Case, Tried]] = field(default_factory=list)
+    last_passed: Case | None = None
     _outcomes: dict[str, Tried] = field(default_factory=dict)
-    _passed: list[Case] = field(default_factory=list)
     # Where to go back to, while the case in hand has only failed with its log cut short.
     _last_with_whole_log: tuple[Case, Tried] | None = None
     _trusts_cut_logs: bool = True
@@ -55,10 +52,11 @@ class Shrinker:
             if is_known():
                 return False
             stage()
-        return self._is_still_the_same_crash() or self.shrink(is_known)
+        return self._confirm_crash_or_go_back() or self.shrink(is_known)
 
-    def _is_still_the_same_crash(self) -> bool:
-        """If it is another, go back to where the log was last whole, and trust no cut one again."""
+    def _confirm_crash_or_go_back(self) -> bool:
+        """Return True unless a whole log shows that cut ones led to another crash. If so, go back
+        to where the log was last whole, and trust no cut one again."""
         if self._last_with_whole_log is None:
             return True
         before, self._last_with_whole_log = self._last_with_whole_log, None
@@ -70,98 +68,9 @@ class Shrinker:
         self._outcomes.clear()
         return False
 
-    def passes(self, case: Case) -> bool:
-        return self.is_valid(case) and self._outcome(case).status == "pass"
-
-    def control(self) -> Case | None:
-        """Return a passing case that differs in as little as possible."""
-        if nearest := next(filter(self.passes, self._neighbours()), None):
-            return nearest
-        return self._passed[-1] if self._passed else None
-
-    def workaround(self) -> tuple[str, str] | None:
-        """Return a setting that switches off the part of the engine that makes the numbers wrong.
-
-        A crash names its place in the source. Wrong numbers have only this to tell their cause.
-        """
-        if not self.tried.is_wrong_answer:
-            return None
-        switches = [
-            (name, value)
-            for name, setting in self.settings.offered.items()
-            for value in _SWITCHED_OFF
-            if value in setting.values
-            and name not in self.case.settings
-            and not setting.spec.on_cpu  # which would avoid any bug of a GPU's
-            and self.is_valid(self.case.with_settings({name: value}))
-        ]
-
-        def first_that_helps(among: list[tuple[str, str]]) -> tuple[str, str] | None:
-            if not among or self._outcome(self.case.with_settings(dict(among))).status != "pass":
-                return None
-            if len(among) == 1:
-                return among[0]
-            middle = len(among) // 2
-            return first_that_helps(among[:middle]) or first_that_helps(among[middle:])
-
-        return first_that_helps(switches)
-
-    def try_other_types(self) -> None:
-        """Floats and quantised types take different kernels, which often share a mistake. One that
-        fails in other words is then among the `other_crashes`."""
-        model = self.case.model
-        if not model.reference or self.tried.is_wrong_answer:
-            return
-        is_float = set(model.types) <= set(FLOAT_TYPES)
-        self._outcome(self.case.with_model(quant=None if is_float else "F16"), judged=False)
-
-    def needs_short_start(self) -> bool:
-        """Most failures that a tiny prompt shows, any prompt shows. This tells the others apart."""
-        longer = self._with_longer_start()
-        return longer is not None and self._outcome(longer).status == "pass"
-
-    def _with_longer_start(self) -> Case | None:
-        [first, *_], *later = self.case.workload
-        if later or not self.tried.is_wrong_answer or first.prompt >= _TINY_PROMPT:
-            return None
-        return replace(self.case, workload=asked_alone(replace(first, new=3 * _TINY_PROMPT)))
-
-    def try_the_rest(self, original: Case) -> None:
-        """A failure in a case's first request hides whatever the others would have shown."""
-        rest = replace(original, workload=joined(original.workload[1:]))
-        if rest.workload and (tried := self._outcome(rest)).status == "fail":
-            self._keep_for_later(rest, tried)
-
-    def _keep_for_later(self, case: Case, tried: Tried) -> None:
+    def keep_for_later(self, case: Case, tried: Tried) -> None:
         others = self.other_wrong_answers if tried.is_wrong_answer else self.other_crashes
         others.append((case, tried))
-
-    def _neighbours(self) -> Iterator[Case]:
-        case = self.case
-        for name in reversed(list(case.settings)):
-            yield without_settings(case, [name])
-        for name, value in case.settings.items():
-            if self.settings.offered[name].spec.tokens:
-                yield replace(case, settings={**case.settings, name: str(int(value) // 2)})
-        if case.model.outliers:
-            yield case.with_model(outliers=False)
-        if case.model.reference and case.model.quant:
-            yield case.with_model(quant=None)
-        with suppress(InputError):
-            yield without_sizes(case, list(case.model.shape))
-        yield replace(case, workload=asked_alone(case.workload[-1][0]))
-        yield replace(case, workload=halved(case.workload))
-        if longer := self._with_longer_start():
-            yield longer
-        yield from self._in_simpler_models()
-        # It fails as the model comes, so one of the family's own sizes may be what matters.
-        for name in _SIZES_THAT_PICK_CODE:
-            if name in case.model.sizes:
-                with suppress(InputError):
-                    yield case.with_model(shape={**case.model.shape, name: 1})
-        plainest = self.simpler_models[0]
-        yield replace(case, model=plainest).in_least_context()
-        yield Case(plainest, asked_alone(Ask(2, _SHORT_REPLY)))
 
     def is_valid(self, case: Case) -> bool:
         return (
@@ -172,7 +81,7 @@ class Shrinker:
             and str(case) != str(self.case)
         )
 
-    def _outcome(self, case: Case, judged: bool = True) -> Tried:
+    def outcome(self, case: Case, judged: bool = True) -> Tried:
         earlier = self._outcomes.get(str(case))
         # What did not fit beside the other engines may fit now.
         is_open = earlier is None or earlier.status in ("too-large", "error")
@@ -181,9 +90,9 @@ class Shrinker:
             tried = run(case, judged=judged)
             self._outcomes[str(case)] = tried
             if tried.status == "pass":
-                self._passed.append(case)
+                self.last_passed = case
             elif tried.status == "fail" and not tried.looks_like(self.tried):
-                self._keep_for_later(case, tried)
+                self.keep_for_later(case, tried)
         return self._outcomes[str(case)]
 
     def _try_for_a_whole_log(self, case: Case, judged: bool) -> Tried:
@@ -203,7 +112,7 @@ class Shrinker:
         """Go on with this case if it fails as the last one did."""
         if not self.is_valid(case):
             return False
-        tried = self._outcome(case, judged=self.tried.excess > 0)  # a crash needs no judge
+        tried = self.outcome(case, judged=self.tried.excess > 0)  # a crash needs no judge
         is_clear = not tried.excess or tried.excess >= _least_after(self.tried.excess)
         if tried.status != "fail" or not tried.looks_like(self.tried) or not is_clear:
             return False
@@ -223,7 +132,7 @@ class Shrinker:
         if self._is_slow and not self.tried.excess:
             valid = {str(case): case for case in cases if self.is_valid(case)}
             with cancellation.current().pool(_TRIES_AT_ONCE) as pool:
-                list(pool.map(partial(self._outcome, judged=False), valid.values()))
+                list(pool.map(partial(self.outcome, judged=False), valid.values()))
 
     @property
     def _is_slow(self) -> bool:
@@ -315,8 +224,8 @@ class Shrinker:
         if not self._take(self.case.with_model(quant=None)) and len(self.case.model.types) > 1:
             self._find_type()
         self._drop(lambda case: sorted(case.model.shape), without_sizes)
-        self._look_ahead(self._in_simpler_models())
-        if any(map(self._take, self._in_simpler_models())):
+        self._look_ahead(self.in_simpler_models())
+        if any(map(self._take, self.in_simpler_models())):
             self._drop(lambda case: sorted(case.model.shape), without_sizes)
 
     def _find_type(self) -> None:
@@ -325,7 +234,7 @@ class Shrinker:
             if not any(self._take(self.case.with_model(quant="+".join(h))) for h in halves):
                 return
 
-    def _in_simpler_models(self) -> Iterator[Case]:
+    def in_simpler_models(self) -> Iterator[Case]:
         """Only families that lack some of this one's parts, or have the same, can stand in."""
         case = self.case
         for model in self.simpler_models:
@@ -345,8 +254,8 @@ class Shrinker:
     def _lower_sizes(self) -> None:
         """Halve the prompts and the batches together, since only a full batch matters."""
         *earlier, last = self.case.workload
-        if max(ask.reply for ask in last) > 2 * _SHORT_REPLY:  # first, as generating is slow
-            short = tuple(replace(ask, reply=_SHORT_REPLY) for ask in last)
+        if max(ask.reply for ask in last) > 2 * SHORT_REPLY:  # first, as generating is slow
+            short = tuple(replace(ask, reply=SHORT_REPLY) for ask in last)
             self._take(replace(self.case, workload=(*earlier, short)))
         halvings: tuple[Callable[[], Case], ...] = (
             lambda: self._with_halved_batches(halved(self.case.workload)),
