@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -141,29 +141,39 @@ class LaunchBench:
             yield files
 
     def try_case(
-        self, case: Case, *, alone: bool = False, judged: bool = True, ahead: bool = False
+        self,
+        case: Case,
+        *,
+        alone: bool = False,
+        judged: bool = True,
+        ahead: bool = False,
+        on_answered: Callable[[], None] = lambda: None,
     ) -> Tried:
         """With `judged` off, only a crash or broken text shows, and a pass is called `known`.
-        With `ahead`, it starts before the cases that are waiting."""
+        With `ahead`, it starts before the cases that are waiting. `on_answered` is called once
+        the engine has answered every request, before the slow work of judging."""
         patience = None if alone else self._patience
         # A shrinker takes a try that is given up for one that passed, and keeps what it dropped.
         turn = _Turn(alone, ahead, patience and patience * (_SHRINKERS_PATIENCE if ahead else 1))
-        tried = self._try_once(case, judged, turn)
+        tried = self._try_once(case, judged, turn, on_answered)
         if patience and tried.failure_class == "hang" and tried.cause not in self._true_hangs:
             # A driver may be compiling its shaders or PTX. To try it alone would stop all others.
             patient = _Turn(alone=False, ahead=True, patience=_SECOND_PATIENCE * patience)
-            tried = self._try_once(case, judged, patient)
+            tried = self._try_once(case, judged, patient, on_answered)
             if tried.failure_class == "hang":
                 self._true_hangs.add(tried.cause)
         return tried
 
-    def _try_once(self, case: Case, judged: bool, turn: _Turn) -> Tried:
+    def _try_once(
+        self, case: Case, judged: bool, turn: _Turn, on_answered: Callable[[], None]
+    ) -> Tried:
         clock = _StageClock()
         try:
             with self.model_of(case) as model:
                 clock.lap("model")
                 outcome = self._run(case, model, turn, clock)
                 if judged and outcome.failure is None:
+                    on_answered()
                     with self._workers.borrowed():
                         outcome.finish_judging()
                     clock.lap("judge")

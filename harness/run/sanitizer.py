@@ -36,7 +36,7 @@ _RACE = re.compile(r"Race reported between \w+ access at (.+)")
 _PLACE = re.compile(r"^ +at (.+)", re.MULTILINE)
 _CALLER = re.compile(r"^ +Device Frame: ?(.+)", re.MULTILINE)
 # A place is `void name<8>(int)+0x90 in a.cu:4`, or in older releases `0x90 in a.cu:4:name(int)`.
-_FUNCTION = re.compile(r"(\w+)(?:[<(]|\+0x)")
+_FUNCTION = re.compile(r"\b(\w+)(?:[<(]|\+0x)")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness.errors import HarnessError
 from harness.matrix.cell import Hunt
@@ -36,7 +36,13 @@ class Bench(Protocol):
     """Runs cases, from many threads."""
 
     def try_case(
-        self, case: Case, *, alone: bool = False, judged: bool = True, ahead: bool = False
+        self,
+        case: Case,
+        *,
+        alone: bool = False,
+        judged: bool = True,
+        ahead: bool = False,
+        on_answered: Callable[[], None] = ...,
     ) -> Tried: ...
 
 
@@ -149,7 +155,9 @@ class Search:
             )
             self._dealt += 1
             if self._is_ours:
-                self._start(case, keep)
+                # That it loads is all that the drawn cases need to know, so they wait for no judge.
+                has_loaded = partial(self._ended.put, partial(keep, Tried("known")))
+                self._start(case, keep, on_answered=has_loaded)
             else:
                 self._submit(partial(self._see_if_it_loads, case, keep))
         self._wait_until(lambda: len(outcomes) == self._dealt)
@@ -243,18 +251,18 @@ class Search:
             lambda done: self._ended.put(partial(conclude, done))
         )
 
-    def _try(self, case: Case, **how: bool) -> Tried:
+    def _try(self, case: Case, **how: Any) -> Tried:
         tried = self._bench.try_case(case, **how)
         with self._lock:
             self.progress.runs += 1
         return tried
 
-    def _start(self, case: Case, keep: Callable[[Tried], None], judged: bool = True) -> None:
+    def _start(self, case: Case, keep: Callable[[Tried], None], **how: Any) -> None:
         self._started += 1
         number = self._started
 
         def run() -> Callable[[], None]:
-            tried = self._try(case, judged=judged)
+            tried = self._try(case, **how)
             if longer := second_look(case, tried):
                 again = self._try(longer)
                 if again.is_wrong_answer:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 import zipfile
 from dataclasses import replace
@@ -132,6 +133,15 @@ def test_a_finding_in_a_command_runs_from_elsewhere_and_tells_no_secret(
 
     fragile.write_text(fragile.read_text().replace("requests are batched", "another"))
     assert cli("repro", folder, "--json").json["verdict"] == "failed-differently"
+
+
+def test_a_long_prompt_in_the_log_of_a_crash_does_not_stall_the_hunt(cli, fragile):
+    logging = "head -c 90000 /dev/zero | tr '\\0' a; echo; echo"
+    fragile.write_text(fragile.read_text().replace("echo", logging))
+    began = time.process_time()
+    finding = only_finding(cli("hunt", *CRASHING, "--", fragile, *SERVER_FLAGS))
+    assert CRASH in finding["evidence"]
+    assert time.process_time() - began < 15
 
 
 def test_a_finding_in_a_container(cli, project, docker_client, monkeypatch):

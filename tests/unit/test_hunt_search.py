@@ -8,7 +8,11 @@ from dataclasses import replace
 
 import pytest
 
+from harness.checks.outcome import CheckFailed, explain
+from harness.diagnose.signatures import fatal_lines
+from harness.diagnose.text import excerpt
 from harness.errors import HarnessError, InputError
+from harness.machine.processes import Exit
 from harness.matrix.cell import Hunt
 from harness.models.spec import ModelSpec
 from harness.recipes.catalog import Catalog
@@ -51,7 +55,7 @@ class Bench:
     def __init__(self, verdict=lambda case: None):
         self.verdict, self.cases, self.alone = verdict, [], []
 
-    def try_case(self, case, *, alone=False, judged=True, ahead=False):
+    def try_case(self, case, *, alone=False, judged=True, **how):
         (self.alone if alone else self.cases).append(case)
         tried = self.verdict(case) or PASS
         is_seen = tried.status != "pass" and not tried.is_wrong_answer
@@ -273,6 +277,17 @@ def test_a_crash_is_the_same_however_much_of_the_log_comes_after_it(evidence):
     assert first == second
 
 
+@pytest.mark.parametrize("unit", ["aB3", "7", "a.", "a-", "a/", " ", "a b "])
+def test_a_crash_is_read_quickly_after_a_huge_line_of_any_kind(space, unit):
+    log = f"prompt: {unit * (90_000 // len(unit))}\nsrc/cpy.cu:558: GGML_ASSERT(fits) failed\n"
+    began = time.thread_time()
+    failure = explain(CheckFailed("it dropped the connection"), log, Exit(134), since=0)
+    assert cause_of(failure.failure_class, failure.evidence, log).endswith(" cpy.cu:558")
+    assert fatal_lines(log) == [failure.evidence] and space.settings.refusal(log) is None
+    assert failure.evidence in excerpt(log, failure.evidence)
+    assert time.thread_time() - began < 2
+
+
 def test_one_stray_write_is_one_finding_however_it_ends_the_engine(space):
     endings = itertools.cycle(
         [
@@ -407,7 +422,7 @@ def test_a_case_that_is_listed_under_a_fault_of_tiny_first_prompts_is_listed_onc
 
 def test_broken_text_has_recurred_if_the_numbers_are_wrong_again(space):
     class ChanceBench(Bench):
-        def try_case(self, case, *, alone=False, judged=True, ahead=False):
+        def try_case(self, case, *, alone=False, judged=True, **how):
             if "mmap" not in case.settings:
                 return PASS
             return wrong_numbers() if alone else crash("'#' came", "wrong-output")
@@ -440,7 +455,7 @@ def test_wrong_numbers_that_no_switch_mends_have_no_workaround(space):
 
 def test_wrong_numbers_that_come_and_go_have_no_workaround(space):
     class RacingBench(Bench):
-        def try_case(self, case, *, alone=False, judged=True, ahead=False):
+        def try_case(self, case, *, alone=False, judged=True, **how):
             is_lucky = "slot_similarity" in case.settings or (alone and not self.alone)
             self.alone.extend([case] * alone)
             return PASS if is_lucky else wrong_numbers()
@@ -490,6 +505,22 @@ def test_one_reason_is_counted_once_whenever_the_engine_logged_it(space):
     assert list(search(space, bench, 30).set_aside) == ["refused: no"]
 
 
+def test_drawn_cases_do_not_wait_until_the_first_ones_are_judged(space):
+    was_drawn, waited_in_vain = threading.Event(), []
+
+    class SlowJudge(Bench):
+        def try_case(self, case, *, on_answered=None, **how):
+            if on_answered:
+                on_answered()
+                waited_in_vain.append(not was_drawn.wait(5))
+            else:
+                was_drawn.set()
+            return PASS
+
+    assert search(space, SlowJudge(), cases=5, jobs=5).statuses == {"pass": 5}
+    assert waited_in_vain == [False] * len(space.models)
+
+
 def test_a_model_that_the_engine_does_not_know_is_tried_once(space):
     bench = Bench(lambda case: Tried("unsupported", "unknown") if "state" in case.traits else None)
     search(space, bench, 40)
@@ -513,7 +544,7 @@ def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, m
     reruns_began, late_was_shrunk = threading.Event(), threading.Event()
 
     class SlowBench(Bench):
-        def try_case(self, case, *, alone=False, judged=True, ahead=False):
+        def try_case(self, case, *, alone=False, judged=True, **how):
             if alone:
                 reruns_began.set()
                 late_was_shrunk.wait(10)
@@ -537,7 +568,7 @@ def test_a_finding_that_is_shrunk_after_the_time_is_up_is_run_alone_too(space, m
 
 def test_a_failure_that_needs_the_hunts_few_threads_names_them(space):
     class OneThreadBench(Bench):
-        def try_case(self, case, *, alone=False, judged=True, ahead=False):
+        def try_case(self, case, *, alone=False, judged=True, **how):
             threads = case.settings.get("threads", "2" if alone else "1")
             return wrong_numbers() if threads == "1" and case.model.outliers else PASS
 
@@ -560,7 +591,7 @@ def test_a_deadline_that_passed_only_on_a_shared_machine_is_no_finding(space):
 def test_a_late_engine_gets_more_time_beside_the_others_until_it_is_known_to_hang(
     space, monkeypatch, needs_seconds, deadlines, status
 ):
-    def run(self, case, judged, turn):
+    def run(self, case, judged, turn, on_answered):
         turns.append(turn)
         return PASS if turn.patience >= needs_seconds else crash("it did not finish", "hang")
 
