@@ -47,17 +47,17 @@ class Casebook:
         return [replace(each, also=()) for each in listed if each.tried.is_wrong_answer]
 
     def met_by(self, case: Case) -> list[Finding]:
-        """Return the findings that a case would run into."""
-        return [finding for finding in self.findings if finding.explains(case, self.settings)]
+        """Return the findings that a case would run into. A faint one it may well pass."""
+        crashes = [each for each in self.findings if not each.tried.is_wrong_answer]
+        clear = [each for each in self.wrong_answers if not each.tried.is_faint]
+        return [each for each in (*crashes, *clear) if each.explains(case, self.settings)]
 
     def explains(self, suspect: Suspect) -> bool:
         tried = suspect.tried
         if not tried.is_wrong_answer:
             return any(tried.adds_nothing_to(finding.tried) for finding in self.findings)
         return any(
-            (suspect.needs_short_start or not each.needs_short_start)
-            and each.explains(suspect.case, self.settings)
-            for each in self.wrong_answers
+            each.stands_for(suspect.as_finding(), self.settings) for each in self.wrong_answers
         )
 
     def add(self, finding: Finding) -> None:

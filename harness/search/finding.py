@@ -70,6 +70,16 @@ class Finding:
         """Whether a case has all that this one, or one of `also`, needed to fail."""
         return any(each._has_its_needs(other, settings) for each in (self, *self.also))
 
+    def stands_for(self, other: "Finding", settings: Settings) -> bool:
+        """Whether the other's wrong numbers need no report beside this one."""
+        # Most failures shrink to a short prompt, though they do not need one.
+        if self.needs_short_start and not other.needs_short_start:
+            return False
+        # The settings that make a fault clear are what its reader needs to see it again.
+        if self.tried.is_faint and not other.tried.is_faint:
+            return False
+        return self.explains(other.case, settings)
+
     def mend(self, other: Case, settings: Settings) -> Case | None:
         """Change a case's settings as this one's control does. Return None unless the case needs
         the same kinds of thing, in whatever type and sizes."""
@@ -93,8 +103,8 @@ class Finding:
                 return None
             return first if later.is_shrunk else self
         # Two ways into one bug may shrink to a narrower and a wider case. The wider one stands.
-        if later._stands_for(self, settings):
-            rest = (each for each in self.also if not later._stands_for(each, settings))
+        if later.stands_for(self, settings):
+            rest = (each for each in self.also if not later.stands_for(each, settings))
             return replace(first, also=tuple(rest))
         if self.id == later.id or self._has_narrow_workaround_of(later, settings):
             return replace(self, also=(*self.also, later))
@@ -103,19 +113,13 @@ class Finding:
     def covers(self, other: "Finding", settings: Settings) -> bool:
         """Whether the other is a narrower way into the same wrong numbers."""
         both_wrong = self.tried.is_wrong_answer and other.tried.is_wrong_answer
-        return both_wrong and all(self._stands_for(f, settings) for f in (other, *other.also))
+        return both_wrong and all(self.stands_for(f, settings) for f in (other, *other.also))
 
     def _has_narrow_workaround_of(self, other: "Finding", settings: Settings) -> bool:
         """A large part of the engine, such as flash attention, has room for many bugs."""
         if self.workaround is None or self.workaround != other.workaround:
             return False
         return settings.offered[self.workaround[0]].is_minor
-
-    def _stands_for(self, other: "Finding", settings: Settings) -> bool:
-        # Most failures shrink to a short prompt, though they do not need one.
-        if self.needs_short_start and not other.needs_short_start:
-            return False
-        return self.explains(other.case, settings)
 
     def _has_its_needs(self, other: Case, settings: Settings) -> bool:
         own = self.case

@@ -9,12 +9,12 @@ from harness.errors import InputError
 from harness.models.spec import ModelSpec
 from harness.recipes.settings import Settings
 from harness.recipes.workload import Ask, Workload, context_needed, is_coherent, longest_prompt
-from harness.search.case import Case, Tried
+from harness.search.case import CLEAR_EXCESS, Case, Tried
 from harness.search.smaller import asked_alone, halved, joined, without_settings, without_sizes
 from harness.support import cancellation
 
 # Wrong numbers fade as a case shrinks. One that barely fails would not fail every time.
-_CLEAR_EXCESS, _FAINT_EXCESS = 2.0, 1.2
+_LEAST_EXCESS = 1.2
 SHORT_REPLY, _SLOW_PROMPT = 16, 4096
 _TRIES_AT_ONCE = 4
 _RUNS_FOR_A_WHOLE_LOG = 6  # b5308 loses the end of its log in two of three CUDA errors
@@ -172,7 +172,7 @@ class Shrinker:
         self._look_ahead(leaps)
         any(map(self._take, leaps))
         if self.tried.excess:  # the judge is far slower than a GPU
-            self._lower_sizes()
+            self._lower_sizes(batches_alone=False)  # which may yet be dropped whole
 
     def _drop_requests(self) -> None:
         workload, failed = self.case.workload, self.tried.failed_step
@@ -251,17 +251,18 @@ class Shrinker:
             except InputError:
                 yield plain
 
-    def _lower_sizes(self) -> None:
+    def _lower_sizes(self, batches_alone: bool = True) -> None:
         """Halve the prompts and the batches together, since only a full batch matters."""
         *earlier, last = self.case.workload
         if max(ask.reply for ask in last) > 2 * SHORT_REPLY:  # first, as generating is slow
             short = tuple(replace(ask, reply=SHORT_REPLY) for ask in last)
             self._take(replace(self.case, workload=(*earlier, short)))
-        halvings: tuple[Callable[[], Case], ...] = (
+        halvings: list[Callable[[], Case]] = [
             lambda: self._with_halved_batches(halved(self.case.workload)),
             lambda: replace(self.case, workload=halved(self.case.workload)).in_least_context(),
-            lambda: self._with_halved_batches(self.case.workload),
-        )
+        ]
+        if batches_alone:
+            halvings.append(lambda: self._with_halved_batches(self.case.workload))
         self._look_ahead(halve() for halve in halvings)
         for halve in halvings:
             while self._take(halve()):
@@ -277,7 +278,7 @@ class Shrinker:
 
 def _least_after(excess: float) -> float:
     """One step may fade wrong numbers by a fifth, but faint ones only by what chance does."""
-    return min(_CLEAR_EXCESS, max(0.8 * excess, min(_FAINT_EXCESS, 0.95 * excess)))
+    return min(CLEAR_EXCESS, max(0.8 * excess, min(_LEAST_EXCESS, 0.95 * excess)))
 
 
 def _ever_fewer(parts: list[str]) -> Iterator[list[str]]:

@@ -343,6 +343,35 @@ def test_many_small_steps_do_not_fade_wrong_numbers_to_their_limit(space):
     assert 1.2 <= finding.tried.excess < 1.5 and not finding.case.settings
 
 
+def test_a_slow_wrong_answer_drops_a_needless_batch_without_halving_it_first(space):
+    def past_8192(case):
+        is_hit = longest_prompt(case.workload) > 8192
+        return replace(wrong_numbers(), failed_step=0) if is_hit else None
+
+    bench = Bench(past_8192)
+    [finding] = search(space, bench, only="llama; batch=8316; 8316>24").findings
+    assert str(finding.case) == "llama,context=8448; 8316>24"
+    assert sum("batch" in case.settings for case in bench.cases) <= 3
+
+
+@pytest.mark.parametrize("faint_is_first", [True, False])
+def test_a_faint_finding_does_not_take_the_place_of_a_clear_one(space, faint_is_first):
+    def shrunk(text, excess):
+        return Finding(parse_case(text, space.settings), wrong_numbers(excess), None, 1, 0)
+
+    faint = shrunk("qwen2moe; 1300>24", 1.3)
+    clear = shrunk("qwen2moe; ubatch=1044; 3034>8", 5)
+    casebook = Casebook([], space.settings)
+    for finding in (faint, clear) if faint_is_first else (clear, faint):
+        assert not casebook.explains(Suspect(finding.case, finding.tried, 1, 0))
+        casebook.add(finding)
+    assert {finding.case for finding in casebook.findings} == {faint.case, clear.case}
+
+    alike = parse_case("qwen2moe; mmap=off; 2000>24", space.settings)
+    assert casebook.explains(Suspect(alike, wrong_numbers(1.5), 2, 0))
+    assert casebook.met_by(alike) == []  # so it is still judged
+
+
 def test_each_cause_is_reported_once_and_under_the_same_id_with_any_seed(space):
     def bugs(case):
         if case.settings.get("flash_attention") == "on" and "attention" in case.traits:
