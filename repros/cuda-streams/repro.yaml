@@ -3,7 +3,8 @@ title: Wrong numbers with concurrent CUDA streams
 class: wrong-output
 cause: >-
   `GGML_CUDA_GRAPH_OPT=1` runs attention's Q, K and V branches on streams of their own. The same requests pass
-  on one stream, or without flash attention. A `llama` model goes wrong too, with `-ngl 2`. The faulty line is not known.
+  on one stream, or without flash attention. A `llama` model goes wrong too, with `-ngl 2`, and
+  `qwen35moe` now and then, even without flash attention. The faulty line is not known.
 fix: Leave `GGML_CUDA_GRAPH_OPT` unset.
 models:
   trigger: {reference: qwen3}
