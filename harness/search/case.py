@@ -17,7 +17,7 @@ from harness.support.validation import validate
 from harness.vocabulary import WRONG_ANSWERS, FailureClass
 
 LEAST_CONTEXT = 256
-CLEAR_EXCESS = 2.0  # numbers that are wrong by less, in limits, may pass in the next run
+CLEAR_EXCESS = 2.0  # a failure at under this multiple of its limit may pass in the next run
 SANITIZERS = ("memcheck", "racecheck")
 _MEMORY_FAULT = re.compile(r"ended by SIG(?:SEGV|BUS|ABRT)|corrupt|(?:free|malloc|chunk)\(\): ")
 _PLACE_OR_NUMBER = re.compile(r"\S+:\d+:|\d+")

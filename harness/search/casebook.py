@@ -47,7 +47,7 @@ class Casebook:
         return [replace(each, also=()) for each in listed if each.tried.is_wrong_answer]
 
     def met_by(self, case: Case) -> list[Finding]:
-        """Return the findings that a case would run into. A faint one it may well pass."""
+        """Return the findings that a case would run into. Faint ones may not show."""
         crashes = [each for each in self.findings if not each.tried.is_wrong_answer]
         clear = [each for each in self.wrong_answers if not each.tried.is_faint]
         return [each for each in (*crashes, *clear) if each.explains(case, self.settings)]
@@ -56,9 +56,8 @@ class Casebook:
         tried = suspect.tried
         if not tried.is_wrong_answer:
             return any(tried.adds_nothing_to(finding.tried) for finding in self.findings)
-        return any(
-            each.stands_for(suspect.as_finding(), self.settings) for each in self.wrong_answers
-        )
+        candidate = suspect.as_finding()
+        return any(each.stands_for(candidate, self.settings) for each in self.wrong_answers)
 
     def add(self, finding: Finding) -> None:
         findings, settings = self.findings, self.settings

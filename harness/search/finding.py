@@ -11,7 +11,7 @@ from harness.search.case import Case, Tried
 from harness.support.naming import digest, slug
 from harness.vocabulary import WRONG_ANSWERS
 
-# A logged prompt is one huge word. To try a match from each of its letters would take minutes.
+# A logged prompt is one huge word. To try a match from each of its letters takes quadratic time.
 _PLACE_IN_SOURCE = re.compile(r"(?<![\w.-])[\w.-]+\.(?:cuh?|cpp|cc|c|h|go|py)(?::|\", line )\d+")
 _LAST_LINES = 60
 _FAMILIES_OF_ONE_PART = ("llama", "qwen2moe", "deepseek2", "gemma3", "mamba2", "bert")
